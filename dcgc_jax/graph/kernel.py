@@ -62,6 +62,12 @@ def add_rows(sums: jax.Array, rows: jax.Array, terms: jax.Array) -> jax.Array:
     return sums.at[rows].add(terms, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def widen(x: jax.Array, lanes: int = _LANES, least: int = 0) -> jax.Array:
+    """`x` with zero columns added, up to a multiple of `lanes` and at least `least`."""
+    padding = max(-x.shape[-1] % lanes, least - x.shape[-1])
+    return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, padding)])
+
+
 @jax.jit
 def edge_dot(a: jax.Array, rows: jax.Array, b: jax.Array, cols: jax.Array) -> jax.Array:
     """[M]: ⟨a[rows[i]], b[cols[i]]⟩."""
@@ -70,26 +76,43 @@ def edge_dot(a: jax.Array, rows: jax.Array, b: jax.Array, cols: jax.Array) -> ja
     )
 
 
+@jax.jit
+def sampled_product(csr: Csr, a: jax.Array, b: jax.Array) -> jax.Array:
+    """[M]: a bᵀ at the positions of `csr`."""
+    width = a.shape[1]
+    if csr.block_rows is None or not _LANES // 2 < width <= _MAX_BLOCKED_WIDTH:
+        return edge_dot(a, csr.rows, b, csr.cols)
+
+    def blocks(cols: jax.Array, rows: jax.Array) -> jax.Array:
+        """A small matrix times a vector for each block, which XLA vectorises."""
+        columns = take(b, cols.reshape(-1, BLOCK))
+        return jnp.einsum("rcd,rd->rc", columns, take(a, rows), precision="highest").ravel()
+
+    a, b = widen(a), widen(b)
+    return map_chunks(blocks, csr.cols, csr.block_rows, width=2 * BLOCK * width)
+
+
 def segment_product(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
     """The product by gather and scatter, a block at a time: the path on accelerators."""
     rows, block = (csr.rows, 1) if csr.block_rows is None else (csr.block_rows, BLOCK)
 
     def add(sums: jax.Array, values: jax.Array, rows: jax.Array, cols: jax.Array) -> jax.Array:
+        values, cols = values.reshape(-1, block), cols.reshape(-1, block)
         terms = (values[:, i, None] * take(x, cols[:, i]) for i in range(block))
         return add_rows(sums, rows, reduce(jnp.add, terms))
 
-    zeros, cols = jnp.zeros((csr.n_row, x.shape[1]), x.dtype), csr.cols.reshape(-1, block)
-    return sum_chunks(add, zeros, values.reshape(-1, block), rows, cols, width=2 * x.shape[1])
+    zeros = jnp.zeros((csr.n_row, x.shape[1]), x.dtype)
+    return sum_chunks(add, zeros, values, rows, csr.cols, width=2 * x.shape[1])
 
 
 @custom_vmap
 def _csr_product(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
     width = x.shape[1]
     if csr.block_rows is not None and width <= _MAX_BLOCKED_WIDTH:
-        padding = max(-width % _LANES, 2 * _LANES - width)  # one register alone is not vectorised
-        return segment_product(csr, values, jnp.pad(x, ((0, 0), (0, padding))))[:, :width]
+        # One register alone is not vectorised.
+        return segment_product(csr, values, widen(x, least=2 * _LANES))[:, :width]
     matrix = BCSR((values, csr.cols, csr.indptr), shape=(csr.n_row, x.shape[0]))
-    return like(matrix @ jnp.pad(x, ((0, 0), (0, -width % _LANES))), values)[:, :width]
+    return like(matrix @ widen(x), values)[:, :width]
 
 
 @_csr_product.def_vmap
@@ -127,7 +150,7 @@ def _matmul_forward(matrix: Matrix, x: jax.Array) -> tuple[jax.Array, tuple[Matr
 def _matmul_backward(saved: tuple[Matrix, jax.Array], g: jax.Array) -> tuple[Matrix, jax.Array]:
     matrix, x = saved
     forward, transpose = matrix.sparsity
-    d_values = edge_dot(g, forward.rows, x, forward.cols)
+    d_values = sampled_product(forward, g, x)
     return Matrix(None, d_values, None), _product(transpose, matrix.transposed, g)  # type: ignore[arg-type]
 
 

@@ -10,7 +10,7 @@ import scipy.sparse
 # Long rows are padded to whole blocks. A block's terms are then added in registers, which makes
 # the product twice as fast on a CPU. Short rows would be mostly padding.
 BLOCK = 8
-_MIN_BLOCKED_ROW = 2 * BLOCK
+_MIN_BLOCKED_ROW = 12
 _MIN_BLOCKED_SIZE = 2**15  # below this, compiling the blocked product takes longer than it saves
 
 
@@ -36,9 +36,8 @@ class Csr(NamedTuple):
         """[M]: `values[origin]`, with zeros on padding."""
         if values.shape[0] == 0:
             return jnp.zeros(self.origin.shape, values.dtype)
-        at = jnp.asarray(values).at[jnp.maximum(self.origin, 0)]
-        found = at.get(mode="promise_in_bounds", wrap_negative_indices=False)
-        return jnp.where(self.stored, found, 0)
+        at = jnp.asarray(values).at[self.origin]
+        return at.get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
 class Sparsity(NamedTuple):
