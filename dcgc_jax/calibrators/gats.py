@@ -8,9 +8,11 @@ from flax import linen as nn
 
 from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.calibrators.learnt import ScalerNet, learnt_scaler
-from dcgc_jax.graph import Field, Hop, attend, edge_dot, in_degree, matmul, row_sum, take
+from dcgc_jax.graph import Field, Hop, attend, in_degree, matmul, row_sum, take
+from dcgc_jax.graph.kernel import sampled_product
 
 _MIN_TEMPERATURE = 1e-2  # T₀ is free to turn negative; a temperature is not
+_MAX_UNROLLED_SORT = 10
 
 
 class _Inputs(NamedTuple):
@@ -31,6 +33,20 @@ def min_max_normalise(logits: jax.Array) -> jax.Array:
     return shifted / jnp.where(span > 0, span, 1)
 
 
+def sort_descending(x: jax.Array) -> jax.Array:
+    """Each row. A CPU sorts short rows many times faster by comparing whole columns."""
+    if x.shape[1] > _MAX_UNROLLED_SORT:
+        return jnp.sort(x, axis=-1, descending=True)
+
+    def pull_largest(rest: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        largest, *others = rest
+        for i, other in enumerate(others):
+            largest, others[i] = jnp.maximum(largest, other), jnp.minimum(largest, other)
+        return jnp.stack([*others, jnp.full_like(largest, -jnp.inf)]), largest
+
+    return jax.lax.scan(pull_largest, x.T, length=x.shape[1])[1].T
+
+
 class GATS(ScalerNet):
     """h_v / T_v, with T_v = mean over heads of softplus(Σ_u a_uv γ_u τ_u + ω δ_v) + T₀."""
 
@@ -49,10 +65,10 @@ class GATS(ScalerNet):
         return _Inputs(
             hop,
             own,
-            jnp.sort(min_max_normalise(sources), axis=-1, descending=True),
+            sort_descending(min_max_normalise(sources)),
             take(trained, hop.sources),
             take(beside & ~trained, hop.sources),
-            edge_dot(own, csr.rows, sources, csr.cols),
+            sampled_product(csr, own, sources),
             loop > 0,
             row_sum(csr, jnp.where(csr.stored, gaps, 0)) / (field.take(in_degree(graph)) + loop),
         )

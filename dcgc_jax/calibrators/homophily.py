@@ -22,11 +22,15 @@ def edge_distance(graph: Graph, x: jax.Array) -> jax.Array:
     return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
 
 
+def _disagreement(graph: Graph, logits: jax.Array, beta: jax.Array | float) -> jax.Array:
+    return edge_distance(graph, jax.nn.softmax(jax.nn.softmax(logits) / beta))
+
+
 def homophily_weights(
     graph: Graph, logits: jax.Array, alpha: jax.Array | float, beta: jax.Array | float
 ) -> jax.Array:
     """[E]: 1 / (‖softmax(z_u / β) − softmax(z_v / β)‖₂ + α), with z = softmax(logits)."""
-    return 1 / (edge_distance(graph, jax.nn.softmax(jax.nn.softmax(logits) / beta)) + alpha)
+    return 1 / (_disagreement(graph, logits, beta) + alpha)
 
 
 def _apply(state: jax.Array, problem: Problem) -> jax.Array:
@@ -40,11 +44,16 @@ def _fit(key: jax.Array, problem: Problem) -> jax.Array:
     if len(grid) == 1:
         return grid[0]
 
-    def score(state: jax.Array) -> jax.Array:
-        logits = problem.frozen(problem.multipliers * _apply(state, problem), val)
-        return tempered_nll(logits, val.take(problem.labels), val.mask)
+    def scores(beta: jax.Array) -> jax.Array:
+        distance = _disagreement(problem.graph, problem.logits, beta)
 
-    return grid[jnp.nanargmin(jax.lax.map(score, grid))]
+        def score(alpha: jax.Array) -> jax.Array:
+            logits = problem.frozen(problem.multipliers * (1 / (distance + alpha)), val)
+            return tempered_nll(logits, val.take(problem.labels), val.mask)
+
+        return jax.lax.map(score, jnp.array(protocol.alphas, jnp.float32))
+
+    return grid[jnp.nanargmin(jax.lax.map(scores, jnp.array(protocol.betas, jnp.float32)).T)]
 
 
 HOMOPHILY = Weighter("homophily", _fit, _apply, random=False)

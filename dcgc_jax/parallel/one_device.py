@@ -23,7 +23,8 @@ from dcgc_jax.parallel.calls import (
 _MAX_THREADS = 8
 # With a call on every core, splitting loops between cores gains nothing, and it keeps some of them
 # from being vectorised.
-_WHOLE_LOOPS: Any = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_WHOLE_LOOPS = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # used only where the CPU has them
 
 
 def count_cores() -> int:
@@ -38,7 +39,8 @@ def count_threads() -> int:
 
 @lru_cache(maxsize=128)
 def _jitted(function: Callable[..., Any], whole_loops: bool) -> Any:
-    return jax.jit(function, compiler_options=_WHOLE_LOOPS if whole_loops else None)
+    options: dict[str, Any] = _WIDE_VECTORS | (_WHOLE_LOOPS if whole_loops else {})
+    return jax.jit(function, compiler_options=options)
 
 
 def mapped(function: Callable[..., Any], calls: list[tuple], room: float) -> Finished:

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from scipy.special import softmax
 
 from dcgc_jax.calibrators.cagcn import CAGCN, CaGCN
-from dcgc_jax.calibrators.gats import GATS, GATS_SCALER
+from dcgc_jax.calibrators.gats import GATS, GATS_SCALER, sort_descending
 from dcgc_jax.calibrators.vs import VS, VectorScaling
 from tests import dense
 from tests.dense import assert_close, float64
@@ -38,3 +39,9 @@ def test_gats(awkward_problem, at_random_params):
     assert (temperature > 0.01).mean() > 0.5
     assert_close(logits, h / np.maximum(temperature, 0.01), 1e-3)
     assert_close(softmax(logits[5]), np.full(3, 1 / 3))
+
+
+@pytest.mark.parametrize("width", [1, 2, 10, 11])
+def test_rows_are_sorted_with_their_ties(width):
+    x = np.random.default_rng(0).integers(-3, 4, (50, width)).astype(np.float32)
+    np.testing.assert_array_equal(sort_descending(x), -np.sort(-x))
