@@ -101,6 +101,16 @@ class Calibrator(NamedTuple):
     fit_apply: Callable[[jax.Array, Problem], tuple[Any, jax.Array]] | None = None
 
 
+class FromStart(NamedTuple):
+    """A `fit` that is a `refit` of a first state. A sweep compiles one program for both."""
+
+    start: Callable[[jax.Array, Problem], Any]
+    refit: Callable[[jax.Array, Problem, Any], Any]
+
+    def __call__(self, key: jax.Array, problem: Problem) -> Any:
+        return self.refit(key, problem, self.start(key, problem))
+
+
 class Weighter(NamedTuple):
     """Like a calibrator, but `apply` returns [E] factors for the edge weights."""
 

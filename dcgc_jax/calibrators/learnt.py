@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of
+from dcgc_jax.calibrators.base import Calibrator, FromStart, Problem, fold_of
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import Field, whole
 from dcgc_jax.noise import derive, seed_of
@@ -59,16 +59,21 @@ def learnt_scaler(net_class: type[ScalerNet], *, random: bool = True) -> Calibra
         inputs = net_class.inputs(net_class.prepare(problem), problem.logits, whole(problem.graph))
         return _output(net_class(), state, inputs)
 
-    def fit(key: jax.Array, problem: Problem, start: ScalerState | None = None) -> ScalerState:
+    def on_validation(problem: Problem) -> tuple[ScalerNet, Any]:
         net = net_class(neutral=problem.protocol.exact_temperature)
-        inputs = net.inputs(net.prepare(problem), problem.logits, problem.val)
-        if start is None:
-            start = ScalerState(net.init(key, inputs, None)["params"], jnp.zeros((), jnp.float32))
+        return net, net.inputs(net.prepare(problem), problem.logits, problem.val)
+
+    def first_state(key: jax.Array, problem: Problem) -> ScalerState:
+        net, inputs = on_validation(problem)
+        return ScalerState(net.init(key, inputs, None)["params"], jnp.zeros((), jnp.float32))
+
+    def refit(key: jax.Array, problem: Problem, start: ScalerState) -> ScalerState:
+        net, inputs = on_validation(problem)
         if problem.protocol.folds:
             return _fit_cross_validated(net, start, inputs, problem, seed_of(key))
         return _fit_in_sample(net, start, inputs, problem, seed_of(key))
 
-    return Calibrator(fit, apply, random=random, refit=fit)
+    return Calibrator(FromStart(first_state, refit), apply, random=random, refit=refit)
 
 
 def _output(net: ScalerNet, state: ScalerState, inputs: Any, seed: Any = None) -> jax.Array:

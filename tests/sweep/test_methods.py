@@ -64,3 +64,20 @@ def test_only_random_fits_are_repeated():
     assert fitter("fair").fit("ts").runs == 1
     first, second = logits("dcgc+ts", "paper")
     assert not np.allclose(first, second)
+
+
+def test_a_warm_start_reuses_the_program_of_the_cold_one():
+    own, compiled = fitter("paper"), []
+
+    def record(event, seconds, **_):
+        compiled.append(event.endswith("backend_compile_duration"))
+
+    own.fit("dcgc+ts"), own.fit("vs")
+    jax.monitoring.register_event_duration_secs_listener(record)
+    try:
+        own.fit("dcgc+vs")
+        assert not any(compiled)
+        jax.jit(lambda x: x + 1)(0)
+        assert any(compiled)
+    finally:
+        jax.monitoring.unregister_event_duration_listener(record)
