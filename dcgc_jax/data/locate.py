@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from dcgc_jax.data import download
@@ -17,12 +18,9 @@ _log = logging.getLogger("dcgc_jax")
 
 def load_entry(entry: Entry, data_dir: str | os.PathLike[str] | None) -> Dataset:
     """Look in `data_dir`, `$DCGC_DATA` and the cache, then download. Only the cache is written."""
-    cache = _cache_dir()
-    roots = [Path(root).expanduser() for root in (data_dir, os.environ.get("DCGC_DATA")) if root]
-    for root in roots:
+    cache = cache_dir()
+    for root in data_dirs(data_dir):
         with reading(root):
-            if root.exists() and not root.is_dir():
-                raise InputError(f"{root}: the data directory is a file, not a folder")
             found = _find(entry, root, refuse_partial=root != cache)
         if found:
             return _read(entry, *found)
@@ -31,10 +29,20 @@ def load_entry(entry: Entry, data_dir: str | os.PathLike[str] | None) -> Dataset
         found = _find(entry, cache, refuse_partial=False)
     if found:
         return _read(entry, *found)
-    return _download(entry, cache, advised=(roots or [cache])[0] / entry.name)
+    return _download(entry, cache, advised=next(data_dirs(data_dir), cache) / entry.name)
 
 
-def _cache_dir() -> Path:
+def data_dirs(data_dir: str | os.PathLike[str] | None) -> Iterator[Path]:
+    """`data_dir` and `$DCGC_DATA`, as far as they are given. They need not exist."""
+    for root in (Path(x).expanduser() for x in (data_dir, os.environ.get("DCGC_DATA")) if x):
+        with reading(root):
+            if root.exists() and not root.is_dir():
+                raise InputError(f"{root}: the data directory is a file, not a folder")
+        yield root
+
+
+def cache_dir() -> Path:
+    """Where downloads and generated data are kept."""
     base = Path(os.environ.get("XDG_CACHE_HOME", ""))
     return (base if base.is_absolute() else Path(os.path.expanduser("~/.cache"))) / "dcgc_jax"
 

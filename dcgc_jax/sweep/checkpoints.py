@@ -2,13 +2,13 @@
 
 import json
 import os
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from dcgc_jax.data.arrays import open_npz
 from dcgc_jax.errors import InputError
 from dcgc_jax.files import atomic_write
 from dcgc_jax.sweep.results import FILE_NAME, FORMAT, read_json, write_json
@@ -53,13 +53,12 @@ class Checkpoints:
             return None
         shapes, structure = jax.tree.flatten(like)
         try:
-            with np.load(file, allow_pickle=False) as stored:
+            with open_npz(file) as stored:
                 leaves = [stored[f"arr_{i}"] for i in range(len(shapes))]
-                if stored["format"] != FORMAT or [*map(np.shape, leaves)] != [
-                    x.shape for x in shapes
-                ]:
-                    raise ValueError("unexpected contents")
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+                found = stored["format"].tolist(), [x.shape for x in leaves]
+            if found != (FORMAT, [x.shape for x in shapes]):
+                raise InputError(f"{file}: unexpected contents")
+        except InputError as error:
             raise InputError(
                 f"{file}: damaged checkpoint; delete it to compute it again"
             ) from error

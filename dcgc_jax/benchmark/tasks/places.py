@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dcgc_jax.benchmark.task import Task
-from dcgc_jax.data.locate import _cache_dir as cache_dir
+from dcgc_jax.data.locate import cache_dir, data_dirs
 from dcgc_jax.data.streams import File, open_zip, reading
 from dcgc_jax.errors import InputError
 
@@ -25,13 +25,10 @@ _PUBLISHED = "https://github.com/graphdeeplearning/benchmarking-gnns"
 
 def roots(data_dir: DataDir) -> list[Path]:
     """`data_dir`, `$DCGC_DATA` and the cache, in the order in which they are searched."""
-    given = [Path(root).expanduser() for root in (data_dir, os.environ.get("DCGC_DATA")) if root]
+    given = list(data_dirs(data_dir))
     for root in given:
-        with reading(root):
-            if not root.exists():
-                _log.warning("The data directory %s does not exist", root)
-            elif not root.is_dir():
-                raise InputError(f"{root}: the data directory is a file, not a folder")
+        if not root.exists():
+            _log.warning("The data directory %s does not exist", root)
     return [*given, cache_dir()]
 
 
