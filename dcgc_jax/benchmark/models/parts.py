@@ -16,7 +16,7 @@ from dcgc_jax.benchmark.settings import Architecture
 from dcgc_jax.graph import take
 from dcgc_jax.noise import derive, seed_of
 
-_EPSILON, _MOMENTUM = 1e-5, 0.9
+_EPSILON, MOMENTUM = 1e-5, 0.9
 
 
 Initialiser = Callable[[jax.Array, tuple[int, ...]], jax.Array]
@@ -126,7 +126,7 @@ class BatchNorm(nn.Module):
         ]
         if moments is not None:
             for variable, value in zip(running, moments, strict=True):
-                variable.value = _MOMENTUM * variable.value + (1 - _MOMENTUM) * value
+                variable.value = MOMENTUM * variable.value + (1 - MOMENTUM) * value
         mean, variance = moments or (variable.value for variable in running)
         scale = jax.lax.rsqrt(variance + _EPSILON)
         if not self.learnt:

@@ -14,6 +14,7 @@ import numpy as np
 
 from dcgc_jax.benchmark.batches import Batcher, Shape
 from dcgc_jax.benchmark.models import Network
+from dcgc_jax.benchmark.models.parts import MOMENTUM
 from dcgc_jax.benchmark.models.registry import variable_shapes
 from dcgc_jax.benchmark.settings import Schedule
 from dcgc_jax.benchmark.task import Task
@@ -27,6 +28,8 @@ from dcgc_jax.benchmark.training.steps import (
     step_if,
 )
 from dcgc_jax.errors import InputError
+
+_SETTLING_BATCHES = 16
 
 
 class Stopped(Exception):
@@ -61,6 +64,24 @@ class Trainer:
 
     def variables(self, snapshot: Snapshot) -> dict[str, Any]:
         return jax.device_put(self._recipe.variables(jax.device_get(snapshot.state)))
+
+    def settled(self, running: Running) -> Snapshot:
+        """The run with batch norm's statistics measured again, under its present weights.
+
+        After graph-size norm a channel's variance can be 1e-5. The running mean starts at 1 and
+        trails the weights, so in a short run it is far off.
+        """
+        state = running.now.state
+        if not state.batch_stats.size:
+            return running.now
+        cuts, seeds = (own[:_SETTLING_BATCHES] for own in self._shuffled(running))
+        stats, seen = np.asarray(state.batch_stats), 0
+        for graphs, seed, (shape, inputs, _) in zip(cuts, seeds, self._steps([cuts]), strict=True):
+            args = state._replace(batch_stats=stats), *inputs, np.float32(0), seed
+            moved = np.asarray(self._program(step, shape, 1, args)(*args)[0].batch_stats) - stats
+            seen += len(graphs)
+            stats = stats + moved * (len(graphs) / seen / (1 - MOMENTUM))
+        return running.now._replace(state=state._replace(batch_stats=stats))
 
     def step_bytes(self, running: Running) -> int:
         """The working memory of one step."""

@@ -63,7 +63,7 @@ def train(
         loop.finish(states)
     elif waiting:
         loop.finish_apart(waiting)
-    return [Trained(x.run, trainer.variables(x.now), x.now.history) for x in states]
+    return [Trained(x.run, trainer.variables(trainer.settled(x)), x.now.history) for x in states]
 
 
 @dataclass

@@ -11,7 +11,9 @@ from dcgc_jax import InputError
 from dcgc_jax.benchmark.models import build_model
 from dcgc_jax.benchmark.settings import Schedule, default_schedule
 from dcgc_jax.benchmark.task import Split
+from dcgc_jax.benchmark.tasks.graphsets import take
 from dcgc_jax.benchmark.training import Epoch, Run, loop, train
+from dcgc_jax.benchmark.training.epochs import Trainer
 from dcgc_jax.benchmark.training.state import next_rate
 from dcgc_jax.benchmark.training.steps import loss_terms
 from tests.benchmark.models.oracle import Oracle
@@ -45,13 +47,28 @@ def assert_same(found, expected):
     assert [x[:3] for x in found.history] == [x[:3] for x in expected.history]
 
 
-def test_learns_and_reports_the_final_weights_validation_loss(straight):
-    trained, rows = straight[0], rows_of(TASK.graphs.n_node, TASK.splits[0].val)
+def test_learns_and_reports_the_final_weights_validation_loss(monkeypatch):
+    monkeypatch.setattr(Trainer, "settled", lambda _, running: running.now)
+    (trained,) = train(TASK, NETWORK, SCHEDULE, RUNS[:1])
+    rows = rows_of(TASK.graphs.n_node, TASK.splits[0].val)
     logs = log_softmax(Oracle(TASK, NETWORK, trained.variables)(), axis=1)
     loss = -logs[rows, TASK.graphs.labels[rows]].mean()
     assert trained.history[-1].val_loss == pytest.approx(loss, rel=1e-4)
     assert trained.history[-1].train_loss < 0.7 * trained.history[0].train_loss
     assert trained.epochs == 6 and trained.seconds_per_epoch > 0
+
+
+def test_the_final_statistics_are_those_of_the_final_weights(straight):
+    trained = straight[0]
+    cuts = np.random.default_rng([*trained.run, trained.epochs]).permutation(14)
+    expected = 0
+    for graphs in np.split(cuts, [4, 8, 12]):
+        batch = replace(TASK, graphs=take(TASK.graphs, "node", np.isin(np.arange(20), graphs)))
+        oracle = Oracle(batch, NETWORK, trained.variables, train=True)
+        oracle()
+        expected += np.array(oracle.seen["layer_0", "norm"]) * len(graphs) / 14
+    stats = trained.variables["batch_stats"]["layer_0"]["norm"]
+    np.testing.assert_allclose([stats["mean"], stats["var"]], expected, rtol=1e-3, atol=1e-6)
 
 
 def test_test_labels_are_not_read(straight):
