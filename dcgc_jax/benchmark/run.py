@@ -48,7 +48,7 @@ def run_benchmark(
 ) -> Results:
     """Train each model on each task, calibrate it, and score it on the test graphs.
 
-    An option left at `None` keeps the published setting.
+    An option whose default is `None` keeps the published setting.
 
     Args:
         task: A name, a path or a `Task`, or a list of them.
@@ -73,6 +73,12 @@ def run_benchmark(
     """
     if seeds is not None and (isinstance(seeds, str) or not isinstance(seeds, Iterable)):
         raise InputError(f"seeds: expected a list of integers, got {seeds!r}")
+    for name, value in (("model", model), ("methods", methods)):
+        if not isinstance(value, Iterable):
+            raise InputError(f"{name}: expected a name or a list of names, got {value!r}")
+    for name, folder in (("data_dir", data_dir), ("out", out)):
+        if not isinstance(folder, str | os.PathLike | None):
+            raise InputError(f"{name}: expected a path, got {folder!r}")
     switches = {"width": width, "depth": depth, "residual": residual}
     switches |= {"batch_norm": batch_norm, "graph_norm": graph_norm}
     listed = None if seeds is None else tuple(seeds)

@@ -62,6 +62,11 @@ def test_other_scales_and_conditions_are_never_pooled():
     assert {e.label for e in boards[0].entrants} > {"weak", "weak, depth 8"}
 
 
+def test_different_data_under_one_name_are_never_pooled():
+    files = [made_up() | {"config": {"tasks": ["toy"], "fingerprints": [x]}} for x in "aba"]
+    assert [board.facts["graphs"] for board in arrange(files)] == [9, 9]
+
+
 def test_every_terminal_table_names_its_scale_and_cap(capsys):
     print_results(made_up())
     out = capsys.readouterr().out

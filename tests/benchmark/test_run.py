@@ -70,6 +70,12 @@ def test_another_configuration_is_refused(finished, change):
         run_benchmark(rings(n_fold=3), out=finished[0], **OPTIONS | change)
 
 
+@pytest.mark.parametrize("name", ["model", "methods", "out", "data_dir"])
+def test_an_argument_of_the_wrong_type_is_named(name):
+    with pytest.raises(InputError, match=f"{name}: expected"):
+        run_benchmark(rings(), **{name: 5})
+
+
 def test_other_data_under_the_same_name_is_refused(finished):
     with pytest.raises(InputError, match="fingerprints"):
         run_benchmark(rings(n_fold=2), out=finished[0], **OPTIONS)

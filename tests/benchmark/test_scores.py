@@ -59,5 +59,6 @@ def test_intervals_cover_nine_tenths_on_average():
 
 
 def test_too_few_rows_give_no_finite_interval():
-    with pytest.warns(UserWarning):
-        assert interval_scores(np.ones(3), np.ones(3)) == {"coverage": 1, "interval_width": None}
+    with pytest.warns(UserWarning, match="needs 9 validation rows, not 8"):
+        assert interval_scores(np.ones(8), np.ones(3)) == {"coverage": 1, "interval_width": None}
+    assert interval_scores(np.ones(9), np.ones(3))["interval_width"] == 2

@@ -62,17 +62,21 @@ def difference(entrant: Entrant, method: str, key: str) -> Difference | None:
 
 
 def arrange(results: Iterable[Results]) -> list[Board]:
-    """The boards of one or more results files. Of two records of one run, the later counts."""
+    """The boards of one or more results files. Of two records of one run, the later counts.
+
+    Different data under one name, such as generated and published `tsp`, get a board each.
+    """
     runs: dict[tuple, dict[tuple, dict[str, dict[tuple, Record]]]] = {}
     facts: dict[tuple, dict[str, Any]] = {}
     for own in results:
-        facts |= {(task["name"], task["scale"]): task for task in own.get("tasks", ())}
+        data = _fingerprints(own)
+        facts |= {(t["name"], t["scale"], data.get(t["name"])): t for t in own.get("tasks", ())}
         for r in own["runs"]:
-            board = runs.setdefault((r["task"], r["scale"], r["metric"]), {})
+            board = runs.setdefault((r["task"], r["scale"], data.get(r["task"]), r["metric"]), {})
             methods = board.setdefault((r["model"], conditions(r)), {})
             methods.setdefault(r["method"], {})[r["seed"], r["fold"]] = r
     boards = []
-    for (task, scale, metric), board in runs.items():
+    for (task, scale, fingerprint, metric), board in runs.items():
         shared = [c for c in next(iter(board))[1] if all(c in own for _, own in board)]
         entrants = [
             Entrant(
@@ -82,9 +86,16 @@ def arrange(results: Iterable[Results]) -> list[Board]:
             for (model, own), methods in board.items()
         ]
         entrants.sort(key=_rank)
-        known = facts.get((task, scale), {})
+        known = facts.get((task, scale, fingerprint), {})
         boards.append(Board(task, metric, ", ".join(shared), entrants, known))
     return boards
+
+
+def _fingerprints(results: Results) -> dict[str, str]:
+    match results.get("config"):
+        case {"tasks": list(names), "fingerprints": list(hashes)}:
+            return dict(zip(map(str, names), map(str, hashes), strict=False))
+    return {}
 
 
 def _rank(entrant: Entrant) -> float:
