@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,8 @@ from flax import struct
 from dcgc_jax.calibrators.protocols import FAIR, Protocol
 from dcgc_jax.graph import Field, Graph, receptive_field
 from dcgc_jax.models import Features, Model
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
 
 
 class Fold(NamedTuple):
@@ -101,14 +103,17 @@ class Calibrator(NamedTuple):
     fit_apply: Callable[[jax.Array, Problem], tuple[Any, jax.Array]] | None = None
 
 
-class FromStart(NamedTuple):
-    """A `fit` that is a `refit` of a first state. A sweep compiles one program for both."""
+def starting_from(first_state: Callable[[jax.Array, Problem], Any]) -> Callable[[Fit], Fit]:
+    """Marks a `fit(key, problem, start)` whose `start` is `first_state(key, problem)` by default.
 
-    start: Callable[[jax.Array, Problem], Any]
-    refit: Callable[[jax.Array, Problem, Any], Any]
+    A sweep can then pass that itself, and one compiled program serves cold and warm starts.
+    """
 
-    def __call__(self, key: jax.Array, problem: Problem) -> Any:
-        return self.refit(key, problem, self.start(key, problem))
+    def mark(fit: Fit) -> Fit:
+        vars(fit)["first_state"] = first_state
+        return fit
+
+    return mark
 
 
 class Weighter(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 import optax
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Calibrator, FromStart, Problem, fold_of
+from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of, starting_from
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import Field, whole
 from dcgc_jax.noise import derive, seed_of
@@ -63,17 +63,19 @@ def learnt_scaler(net_class: type[ScalerNet], *, random: bool = True) -> Calibra
         net = net_class(neutral=problem.protocol.exact_temperature)
         return net, net.inputs(net.prepare(problem), problem.logits, problem.val)
 
-    def first_state(key: jax.Array, problem: Problem) -> ScalerState:
-        net, inputs = on_validation(problem)
+    def first_state(key: jax.Array, net: ScalerNet, inputs: Any) -> ScalerState:
         return ScalerState(net.init(key, inputs, None)["params"], jnp.zeros((), jnp.float32))
 
-    def refit(key: jax.Array, problem: Problem, start: ScalerState) -> ScalerState:
+    @starting_from(lambda key, problem: first_state(key, *on_validation(problem)))
+    def fit(key: jax.Array, problem: Problem, start: ScalerState | None = None) -> ScalerState:
         net, inputs = on_validation(problem)
+        if start is None:
+            start = first_state(key, net, inputs)
         if problem.protocol.folds:
             return _fit_cross_validated(net, start, inputs, problem, seed_of(key))
         return _fit_in_sample(net, start, inputs, problem, seed_of(key))
 
-    return Calibrator(FromStart(first_state, refit), apply, random=random, refit=refit)
+    return Calibrator(fit, apply, random=random, refit=fit)
 
 
 def _output(net: ScalerNet, state: ScalerState, inputs: Any, seed: Any = None) -> jax.Array:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Calibrator, FromStart, Problem
+from dcgc_jax.calibrators.base import Calibrator, Problem, starting_from
 from dcgc_jax.calibrators.learnt import ScalerNet, ScalerState, learnt_scaler
 from dcgc_jax.calibrators.temperature import MAX_TEMPERATURE, exact_temperature
 
@@ -20,7 +20,8 @@ class Multiplier(ScalerNet):
 _BY_ADAM = learnt_scaler(Multiplier)
 
 
-def _refit(key: jax.Array, problem: Problem, start: jax.Array) -> jax.Array:
+@starting_from(lambda key, problem: jnp.ones((), jnp.float32))
+def _fit(key: jax.Array, problem: Problem, start: jax.Array | float = 1.0) -> jax.Array:
     val = problem.val
     if problem.protocol.exact_temperature:
         return exact_temperature(val.take(problem.logits), val.take(problem.labels), val.mask)
@@ -30,6 +31,5 @@ def _refit(key: jax.Array, problem: Problem, start: jax.Array) -> jax.Array:
     return 1 / jnp.maximum(multiplier, 1 / MAX_TEMPERATURE)
 
 
-_FIT = FromStart(lambda key, problem: jnp.ones((), jnp.float32), _refit)
-TS = Calibrator(_FIT, lambda t, problem: problem.logits / t, random=False, refit=_refit)
+TS = Calibrator(_fit, lambda t, problem: problem.logits / t, random=False, refit=_fit)
 UNCALIBRATED = Calibrator(lambda key, problem: (), lambda _, problem: problem.logits, random=False)

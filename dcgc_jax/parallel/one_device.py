@@ -40,14 +40,13 @@ def count_threads() -> int:
 @lru_cache(maxsize=128)
 def _jitted(function: Callable[..., Any], whole_loops: bool) -> Any:
     options: dict[str, Any] = _WIDE_VECTORS | (_WHOLE_LOOPS if whole_loops else {})
-    return jax.jit(function, compiler_options=options)
+    return jax.jit(function, compiler_options=options if jax.default_backend() == "cpu" else None)
 
 
 def mapped(function: Callable[..., Any], calls: list[tuple], room: float) -> Finished:
     """A thread takes the next call as soon as its own has ended."""
     threads = count_threads()
-    whole_loops = jax.default_backend() == "cpu" and len(calls) >= threads
-    program = _jitted(function, whole_loops).lower(*calls[0]).compile()
+    program = _jitted(function, len(calls) >= threads).lower(*calls[0]).compile()
     pool = ThreadPoolExecutor(round_size(threads, room / working_bytes(program)))
     try:
         for output, seconds in pool.map(partial(timed, program), calls):

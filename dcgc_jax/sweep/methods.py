@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 
 from dcgc_jax.calibrators import Calibrator, Problem, Protocol
-from dcgc_jax.calibrators.base import FromStart, Weighter
+from dcgc_jax.calibrators.base import Weighter
 from dcgc_jax.calibrators.compose import fit_weighter, starts_warm
 from dcgc_jax.calibrators.registry import parse_method
 from dcgc_jax.sweep.backbones import Backbones
@@ -97,9 +97,9 @@ class MethodFitter:
         # A scaler that can be refitted is fitted by gradient steps, and so sees the model's noise.
         noisy = self._protocol.model_dropout and scaler.refit is not None
         calls, runs = self._calls(scaler.random or noisy, *inputs)
-        cold = scaler.fit
-        if warm and not weighters and isinstance(cold, FromStart) and cold.refit is scaler.refit:
-            starts, _ = replace(self._stages, show=False).run(method, cold.start, calls)
+        first_state = getattr(scaler.fit, "first_state", None)
+        if warm and not weighters and first_state and scaler.fit is scaler.refit:
+            starts, _ = replace(self._stages, show=False).run(method, first_state, calls)
             calls = [(*call, start) for call, start in zip(calls, starts, strict=True)]
         fits, seconds = self._stages.run(method, _scaling(scaler), calls)
         if weighters:

@@ -8,6 +8,7 @@ import pytest
 from dcgc_jax.calibrators import get_calibrator, method_names
 from dcgc_jax.calibrators.registry import parse_method
 from tests import tiny_sweep as tiny
+from tests.compiling import compilations
 from tests.dense import assert_close
 
 # Every method alone and after DCGC, and every other prefix once.
@@ -67,17 +68,8 @@ def test_only_random_fits_are_repeated():
 
 
 def test_a_warm_start_reuses_the_program_of_the_cold_one():
-    own, compiled = fitter("paper"), []
-
-    def record(event, seconds, **_):
-        compiled.append(event.endswith("backend_compile_duration"))
-
+    own = fitter("paper")
     own.fit("dcgc+ts"), own.fit("vs")
-    jax.monitoring.register_event_duration_secs_listener(record)
-    try:
+    with compilations() as seen:
         own.fit("dcgc+vs")
-        assert not any(compiled)
-        jax.jit(lambda x: x + 1)(0)
-        assert any(compiled)
-    finally:
-        jax.monitoring.unregister_event_duration_listener(record)
+    assert not seen
