@@ -12,6 +12,8 @@ from dcgc_jax.calibrators import Calibrator, Problem
 from dcgc_jax.calibrators.keep import keep_predictions
 from dcgc_jax.errors import InputError
 from dcgc_jax.executables import make_room
+from dcgc_jax.parallel.calls import working_bytes
+from dcgc_jax.parallel.room import GIB, available
 
 
 class Outputs(NamedTuple):
@@ -47,8 +49,15 @@ _keep_predictions, _softmax = jax.jit(keep_predictions), jax.jit(jax.nn.softmax)
 def fit(calibrator: Calibrator, seed: int, problem: Problem, keep: bool) -> tuple[Any, Outputs]:
     """The fitted state, and its outputs on the same problem."""
     make_room()
+    args = np.uint32(seed), problem
+    program = _fit.lower(calibrator, *args).compile()
+    if (needed := working_bytes(program)) > (room := available()):
+        raise InputError(
+            f"this fit needs about {needed / GIB:.1f} GiB beside its inputs, and the device has "
+            f"{room / GIB:.1f} GiB. Use a lighter method, such as ts, or a smaller graph"
+        )
     with one_blas_thread():
-        state, logits = jax.block_until_ready(_fit(calibrator, np.uint32(seed), problem))
+        state, logits = jax.block_until_ready(program(*args))
     return state, predict(calibrator, state, problem, keep, logits)
 
 

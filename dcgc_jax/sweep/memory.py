@@ -1,9 +1,6 @@
-"""How much memory a sweep will need, worked out from sizes alone, and how much there is."""
+"""How much memory a sweep will need, worked out from sizes alone."""
 
-import contextlib
 import math
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -14,11 +11,10 @@ from dcgc_jax.errors import InputError
 from dcgc_jax.graph import num_nodes
 from dcgc_jax.models import BACKBONES, recipe_for
 from dcgc_jax.parallel.hosts import lowest
+from dcgc_jax.parallel.room import GIB, available
 from dcgc_jax.sweep.config import Config
 
-GIB = 2**30
 _RUNTIME = 0.6 * GIB  # Python, JAX and the compiler, which live on the host
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Need(NamedTuple):
@@ -54,18 +50,6 @@ def estimate(data: Dataset, config: Config, edge_parts: int = 1) -> Need:
     if has_auto:  # its views of the features, 256 wide, come after its work on the edges
         working = max(working, 6 * edges + 2000 * n_node + nodes)
     return Need(4 * held, 4 * working)
-
-
-def available() -> float:
-    """The accelerator's memory, or on a CPU the host's; infinite where it cannot be told."""
-    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
-        return limit
-    limits = [math.inf]
-    with contextlib.suppress(AttributeError, OSError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(_CGROUP_LIMIT.read_text()))
-    return min(limits)
 
 
 def working_room(data: Dataset, config: Config, batching: str, memory: float | None) -> float:

@@ -6,6 +6,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from dcgc_jax import CalibrationWarning, Calibrator, InputError, make_graph, nll
+from tests.compiling import compilations
 
 pytestmark = pytest.mark.filterwarnings("error::dcgc_jax.CalibrationWarning")
 
@@ -233,3 +234,16 @@ def test_estimate_hides_the_held_out_labels(case, run, register):
     np.testing.assert_allclose(result.estimate().probs, 1 / 3, atol=1e-6)
     with pytest.raises(InputError, match="n_fold"):
         result.estimate(1)
+
+
+def test_a_fit_that_cannot_fit_is_refused(run, monkeypatch):
+    monkeypatch.setattr("dcgc_jax.api.programs.available", lambda: 100)
+    with pytest.raises(InputError, match=r"needs about .* GiB beside its inputs"):
+        run()
+
+
+def test_a_second_fit_compiles_nothing(run):
+    run()
+    with compilations() as seen:
+        run(seed=1)
+    assert not seen
