@@ -15,7 +15,7 @@ from dcgc_jax.benchmark.report.progress import stage
 from dcgc_jax.benchmark.results import KIND, check_lists
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.tasks import fingerprint, load_task
-from dcgc_jax.benchmark.training import train
+from dcgc_jax.benchmark.training import Run, train
 from dcgc_jax.errors import InputError
 from dcgc_jax.executables import make_room
 from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
@@ -131,11 +131,15 @@ def _run_job(
 ) -> list[dict[str, Any]]:
     """Each run's entries, read from its checkpoint or computed and saved."""
     files = {run: f"{name}/scores-{run.seed}-{run.fold}" for run in job.runs}
-    folder, parts = None if out is None else Path(out, "checkpoints", name), {}
+    folder = None if out is None else Path(out, "checkpoints", name)
+    parts: dict[Run, dict[str, Any]] = {}
     for run, file in files.items():
         if (part := checkpoints.load_part(file)) is not None:
             check_lists(f"{out}/checkpoints/{file}.json", part)
             parts[run] = part
+    if len(parts) < len(job.runs):
+        # Scores without this mark used batch norm's running statistics, and must not be mixed in.
+        parts = {run: part for run, part in parts.items() if part.get("settled")}
     if pending := [run for run in job.runs if run not in parts]:
         title = f"{job.task.name} (scale {job.task.scale:g}), {job.network.model}"
         with stage(f"{title}: training", len(pending), show=show) as training:
@@ -147,7 +151,7 @@ def _run_job(
             )
         with stage(f"{title}: calibrating", len(pending), show=show) as calibrating:
             for trained in finished:
-                parts[trained.run] = assess(job, plan, trained)
+                parts[trained.run] = assess(job, plan, trained) | {"settled": True}
                 checkpoints.save_part(files[trained.run], parts[trained.run])
                 calibrating.advance()
     return [parts[run] for run in job.runs]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib import format as npy
 
-from dcgc_jax.data.streams import File, check_size, open_binary, open_zip
+from dcgc_jax.data.streams import File, check_size, open_binary, open_named, open_zip
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import limits
 
@@ -37,8 +37,11 @@ class Npz:
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self:
             raise InputError(f"{self.path}: no array '{name}'; it holds {self.listing()}")
-        with self._archive.open(f"{name}.npy") as stream:
+        with self._open(name) as stream:
             return _read_array(stream, f"{self.path}, array '{name}'")
+
+    def _open(self, name: str) -> IO[bytes]:
+        return open_named(self.path, self._archive.open, f"{name}.npy")
 
     def listing(self) -> str:
         """The names of the arrays, for a message."""
@@ -48,7 +51,7 @@ class Npz:
         """A vector of names as strings; None if it is absent or holds pickled objects."""
         if name not in self:
             return None
-        with self._archive.open(f"{name}.npy") as stream:
+        with self._open(name) as stream:
             if _read_header(stream, f"{self.path}, array '{name}'")[2].hasobject:
                 return None
         return tuple(

@@ -5,7 +5,7 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -41,7 +41,7 @@ def check_size(path: object, what: str, size: int, limit: int) -> None:
 @contextmanager
 def open_binary(path: File, *, gunzip: bool = True) -> Iterator[IO[bytes]]:
     """Open a file for reading, and unpack it on the way if it is gzipped."""
-    with reading(path), path.open("rb") as raw:
+    with reading(path), open_named(path, path.open, "rb") as raw:
         if isinstance(path, Path):
             check_size(path, "bytes", path.stat().st_size, limits.MAX_BYTES)
         stream = io.BufferedReader(_Bounded(raw, path))
@@ -55,7 +55,7 @@ def open_zip(path: File) -> Iterator[zipfile.ZipFile]:
     """Open a zip archive. `zipfile` never unpacks more than the sizes that are checked here."""
     with reading(path), path.open("rb") as raw:
         try:
-            with zipfile.ZipFile(raw) as archive:
+            with open_named(path, zipfile.ZipFile, raw) as archive:
                 members = archive.infolist()
                 size = sum(member.file_size for member in members)
                 check_size(path, "unpacked bytes", size, limits.MAX_BYTES)
@@ -64,6 +64,14 @@ def open_zip(path: File) -> Iterator[zipfile.ZipFile]:
                 yield archive
         except NotImplementedError as error:
             raise InputError(f"{path}: cannot unpack this archive ({error})") from error
+
+
+def open_named(path: File, opener: Callable[[Any], Any], argument: Any) -> Any:
+    """`opener(argument)`, which decodes the names in an archive."""
+    try:
+        return opener(argument)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: damaged; a file name in the archive is not UTF-8") from error
 
 
 class _Bounded(io.RawIOBase):

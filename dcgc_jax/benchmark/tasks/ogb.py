@@ -1,5 +1,6 @@
 """The raw folders of Open Graph Benchmark graph sets (Hu et al., 2020)."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import limits
 
+_log = logging.getLogger("dcgc_jax")
 _REQUIRED = ("num-node-list", "num-edge-list", "edge", "graph-label")
 # The vocabularies of OGB's atom and bond columns, whichever values a set happens to use.
 _ATOMS, _BONDS = (119, 5, 12, 12, 10, 6, 6, 2, 2), (5, 6, 2)
@@ -49,13 +51,15 @@ def read_ogb(path: Path, files: dict[str, File]) -> Task | None:
     node_codes: tuple[int, ...] = ()
     if file := files.get(f"{top}raw/node-feat.csv.gz"):
         table = read_numbers(file).with_rows(int(n_node.sum()), f"the sum of {node_counts.name}")
-        nodes, node_codes = table.values, _vocabulary(table.values, _ATOMS)
+        nodes, node_codes = table.values, _vocabulary(table, _ATOMS)
         kind = "atom codes" if node_codes else "real features"
     else:
         nodes, kind = graphsets.degree_features(n_node, n_edge, receivers), "one-hot degrees"
     edges = None
+    edge_codes: tuple[int, ...] = ()
     if (file := files.get(f"{top}raw/edge-feat.csv.gz")) and len(rows):
-        edges = read_numbers(file).with_rows(*per_pair).values[rows]
+        table = read_numbers(file).with_rows(*per_pair)
+        edges, edge_codes = table.values[rows], _vocabulary(table, _BONDS) if node_codes else ()
 
     scheme, split = _split(path, files, f"{top}split/", len(n_node))
     return Task(
@@ -67,7 +71,7 @@ def read_ogb(path: Path, files: dict[str, File]) -> Task | None:
         metric=metric,
         settings="molecules",
         node_codes=node_codes,
-        edge_codes=_vocabulary(edges, _BONDS) if node_codes and edges is not None else (),
+        edge_codes=edge_codes,
         source=f"{path} ({kind}, {scheme} split)",
     )
 
@@ -104,11 +108,16 @@ def _labels(file: File, per_graph: tuple[int, str]) -> tuple[np.ndarray, int, Me
     return labels, len(classes), "roc_auc" if len(classes) == 2 else "accuracy"
 
 
-def _vocabulary(values: np.ndarray, sizes: tuple[int, ...]) -> tuple[int, ...]:
+def _vocabulary(table: Numbers, sizes: tuple[int, ...]) -> tuple[int, ...]:
     """`sizes` if the values are codes of these sizes, and nothing if they are measurements."""
+    values = table.values
     if values.shape[1] != len(sizes):
         return ()
-    return sizes if ((values == np.floor(values)) & (values >= 0) & (values < sizes)).all() else ()
+    coded = ((values == np.floor(values)) & (values >= 0) & (values < sizes)).all(axis=1)
+    if 0.5 < coded.mean() < 1:
+        cause = "unlike most rows, it holds no OGB codes; reading all rows as real numbers"
+        _log.warning("%s", table.error(int(coded.argmin()), cause))
+    return sizes if coded.all() else ()
 
 
 def _split(path: Path, files: dict[str, File], folder: str, n_graph: int) -> tuple[str, Split]:

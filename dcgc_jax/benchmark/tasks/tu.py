@@ -146,6 +146,8 @@ def _pairs(file: File, graph: np.ndarray, node_file: File) -> np.ndarray:
                 "the file seems to be cut off",
             )
         _log.warning("%s: %d edges have no reverse; adding those", file, one_way.sum())
+    elif (bare := graph.max() - graph[first].max()) > 1:
+        _log.warning("%s: the last %d graphs have no edges; is the file cut off?", file, bare)
     return pairs
 
 

@@ -68,7 +68,7 @@ class Trainer:
     def settled(self, running: Running) -> Snapshot:
         """The run with batch norm's statistics measured again, under its present weights.
 
-        After graph-size norm a channel's variance can be 1e-5. The running mean starts at 1 and
+        After graph-size norm a channel's variance can be 1e-5. The running one starts at 1 and
         trails the weights, so in a short run it is far off.
         """
         state = running.now.state

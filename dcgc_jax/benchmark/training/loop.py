@@ -43,7 +43,7 @@ def train(
         schedule: Its `epochs` is the epoch cap; its `seeds` are not read.
         runs: The seeds and folds. A run's result does not depend on the others.
         checkpoints: A folder for this task, network and schedule alone. Each run keeps one file
-            there. A stopped run goes on from it to the same result; a finished one is just read.
+            there. A stopped run goes on from it to the same result; a finished one trains no more.
         progress: Called as `progress(run, epochs_so_far, finished)` after each epoch, and once
             for a run that was finished already. Calls come from worker threads, one at a time.
         batching: `map` trains a run per core, `vmap` all runs in one program, and `auto` picks

@@ -100,3 +100,9 @@ def test_real_molecules(real_data, name, sizes, n_node, n_pair, metric):
     assert [len(part) for part in task.splits[0]] == sizes
     assert (task.graphs.nodes.shape, task.graphs.edges.shape) == ((n_node, 9), (2 * n_pair, 3))
     assert (task.metric, len(task.node_codes), len(task.edge_codes)) == (metric, 9, 3)
+
+
+def test_one_atom_code_out_of_range_is_named(toy, caplog):
+    rows = [f"{999 if i == 2 else 5}{',0' * 8}\n" for i in range(8)]
+    assert load_task(toy({"raw/node-feat": "".join(rows)})).node_codes == ()
+    assert "line 3: unlike most rows" in caplog.text

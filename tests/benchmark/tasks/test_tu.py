@@ -1,4 +1,5 @@
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -137,3 +138,20 @@ def test_real_sets_and_their_folds(real_data, name, n_graph, nodes, n_pair, n_cl
         for part in (fold.val, fold.test):
             surplus = np.bincount(graphs.labels[part]) - np.bincount(graphs.labels) / 10
             assert np.abs(surplus).max() < 1
+
+
+def test_edges_that_stop_early_are_doubted(toy, caplog):
+    load_task(toy(A="".join(f"{i}, {j}\n" for i, j in PAIRS[:20])))
+    assert "the last 7 graphs have no edges" in caplog.text
+
+
+@pytest.mark.parametrize("header", ["find", "rfind"])
+def test_an_archive_with_an_undecodable_name(tmp_path, header):
+    with zipfile.ZipFile(path := tmp_path / "toy.zip", "w") as archive:
+        for kind, text in TOY.items():
+            archive.writestr(f"é/TOY_{kind}.txt", text)
+    content = bytearray(path.read_bytes())
+    content[getattr(content, header)("é".encode())] = 0xFF
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=r"toy\.zip.*damaged"):
+        load_task(path)
