@@ -1,8 +1,9 @@
 """Print the Markdown tables of docs/benchmark.md from the output folders of `dcgc benchmark`."""
 
+from itertools import zip_longest
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from dcgc_jax.benchmark.report.boards import Board, arrange, conditions
 from dcgc_jax.benchmark.report.leaderboard import change, heading, summary
@@ -67,12 +68,33 @@ def against_ts(board: Board) -> Table | None:
     return Table(title, headings, rows) if rows else None
 
 
+def in_brief(board: Board) -> Table:
+    """`with_calibration`, then the distance to a known posterior and each rival's gain in NLL."""
+    table, entrants = with_calibration(board), board.entrants
+    columns: dict[str, list[Entry]] = {}
+    for method in ("ts", *RIVALS):
+        records = [entrant.methods.get(method, ()) for entrant in entrants]
+        if method != "ts":
+            columns[f"Δ NLL, {method}"] = [
+                change(board, i, method, "nll") for i in range(len(entrants))
+            ]
+        columns[f"To posterior %, {method}"] = [
+            summary(board, own, "posterior_distance", sd=False) for own in records
+        ]
+    columns = {name: own for name, own in columns.items() if any(own)}
+    rules = [None] * (len(table.rows) - len(entrants))
+    more = zip(*([*own, *rules] for own in columns.values()), strict=True)
+    rows = [[*row, *own] for row, own in zip_longest(table.rows, more, fillvalue=())]
+    return Table(board.title, [*table.headings, *columns], rows)
+
+
 def leaderboard(
     folders: Annotated[list[str], Argument(help="--out folders of dcgc benchmark.")],
+    brief: Annotated[bool, Option(help="One table per task.")] = False,
 ) -> None:
     """Print each task's leaderboard, then the depth comparisons, then the differences from TS."""
     boards = arrange(map(load_results, folders))
-    for build in (with_calibration, by_depth, against_ts):
+    for build in (in_brief,) if brief else (with_calibration, by_depth, against_ts):
         for table in filter(None, map(build, boards)):
             print(table.markdown())
 

@@ -107,3 +107,11 @@ def test_the_script_merges_folders(tmp_path, capsys):
     assert "| weak | yes | 51.00 ± 1.00 | – |" in out
     assert "| weak | no | – | 51.00 ± 1.00 |" in out
     assert "auto: Δ NLL" in out
+
+
+def test_the_brief_table_holds_the_difference_in_nll(tmp_path, capsys):
+    runpy.run_path(str(SCRIPT))["leaderboard"]([saved(tmp_path, made_up())], brief=True)
+    head, _, best, _, rule = (x for x in capsys.readouterr().out.splitlines() if "|" in x)
+    mean, margin = difference(arrange([made_up()])[0].entrants[0], "auto", "nll")
+    assert head.endswith("| Δ NLL, auto |") and head.count("|") == rule.count("|")
+    assert f"{abs(mean):.4f} ± {margin:.4f}" in best.split("|")[-2]
