@@ -74,7 +74,8 @@ class Trainer:
         state = running.now.state
         if not state.batch_stats.size:
             return running.now
-        cuts, seeds = (own[:_SETTLING_BATCHES] for own in self._shuffled(running))
+        cuts, seeds = self._shuffled(running)
+        cuts, seeds = cuts[:_SETTLING_BATCHES], seeds[:_SETTLING_BATCHES]
         stats, seen = np.asarray(state.batch_stats), 0
         for graphs, seed, (shape, inputs, _) in zip(cuts, seeds, self._steps([cuts]), strict=True):
             args = state._replace(batch_stats=stats), *inputs, np.float32(0), seed
