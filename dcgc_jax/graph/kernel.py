@@ -62,9 +62,9 @@ def add_rows(sums: jax.Array, rows: jax.Array, terms: jax.Array) -> jax.Array:
     return sums.at[rows].add(terms, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def widen(x: jax.Array, lanes: int = _LANES, least: int = 0) -> jax.Array:
-    """`x` with zero columns added, up to a multiple of `lanes` and at least `least`."""
-    padding = max(-x.shape[-1] % lanes, least - x.shape[-1])
+def widen(x: jax.Array, least: int = 0) -> jax.Array:
+    """Add zero columns up to a whole number of SIMD registers, and to at least `least`."""
+    padding = max(-x.shape[-1] % _LANES, least - x.shape[-1])
     return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, padding)])
 
 

@@ -15,8 +15,7 @@ from dcgc_jax.benchmark.batches import Batch
 from dcgc_jax.benchmark.models.parts import BatchNorm, Factored, Layer, Linear, size_factors
 from dcgc_jax.benchmark.models.sweep import Inputs, Results, sweep
 from dcgc_jax.graph import take
-
-_LANES = 8
+from dcgc_jax.graph.kernel import widen
 
 
 class Edges(NamedTuple):
@@ -26,11 +25,6 @@ class Edges(NamedTuple):
     pending: Any = None
     scale: Any = 1.0
     shift: Any = 0.0
-
-
-def widen(x: jax.Array) -> jax.Array:
-    """Add zero columns up to a whole number of SIMD registers, on which a CPU is much faster."""
-    return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % _LANES)])
 
 
 def _gate(inputs: Inputs, *, last: bool, keep: bool) -> Results:

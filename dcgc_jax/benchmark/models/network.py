@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from dcgc_jax.benchmark.batches import Batch
-from dcgc_jax.benchmark.models.gated import Edges, GatedGcn, widen
+from dcgc_jax.benchmark.models.gated import Edges, GatedGcn
 from dcgc_jax.benchmark.models.heads import Head
 from dcgc_jax.benchmark.models.layers import Custom, Gin, Update
 from dcgc_jax.benchmark.models.parts import Encoder, Layer, Linear, add_residual
 from dcgc_jax.benchmark.settings import Architecture
 from dcgc_jax.benchmark.task import Level
+from dcgc_jax.graph.kernel import widen
 from dcgc_jax.noise import derive, dropout
 
 
