@@ -1,6 +1,5 @@
 """Print the Markdown tables of docs/benchmark.md from the output folders of `dcgc benchmark`."""
 
-from itertools import zip_longest
 from typing import Annotated
 
 from typer import Argument, Option
@@ -15,21 +14,30 @@ from dcgc_jax.report.tables import Entry, Table
 RIVALS = ("dcgc+ts", "auto")
 
 
+def _beside(board: Board, table: Table, columns: dict[str, list[Entry]]) -> Table:
+    """`table` with more columns, which hold an entry per entrant and leave the rules blank."""
+    rows = [
+        [*row, *(own[i] if i < len(own) else None for own in columns.values())]
+        for i, row in enumerate(table.rows)
+    ]
+    return Table(board.title, [*table.headings, *columns], rows)
+
+
+def _means(board: Board, method: str, key: str) -> list[Entry]:
+    return [summary(board, own.methods.get(method, ()), key, sd=False) for own in board.entrants]
+
+
 def with_calibration(board: Board) -> Table:
     """The leaderboard, and beside it ECE and NLL before and after TS, or the intervals."""
     if board.regression:
         columns = [("conformal", key) for key in ("coverage", "interval_width")]
     else:
         columns = [(method, key) for key in ("ece", "nll") for method in ("uncalibrated", "ts")]
-    table = ranking(board)
-    methods = [entrant.methods for entrant in board.entrants]
-    methods += [{}] * (len(table.rows) - len(methods))
-    rows = [
-        [*row, *(summary(board, own.get(method, ()), key, sd=False) for method, key in columns)]
-        for row, own in zip(table.rows, methods, strict=True)
-    ]
-    more = [heading(board, key) + " after ts" * (method == "ts") for method, key in columns]
-    return Table(board.title, [*table.headings, *more], rows)
+    more = {
+        heading(board, key) + " after ts" * (method == "ts"): _means(board, method, key)
+        for method, key in columns
+    }
+    return _beside(board, ranking(board), more)
 
 
 def by_depth(board: Board) -> Table | None:
@@ -70,22 +78,13 @@ def against_ts(board: Board) -> Table | None:
 
 def in_brief(board: Board) -> Table:
     """`with_calibration`, then the distance to a known posterior and each rival's gain in NLL."""
-    table, entrants = with_calibration(board), board.entrants
-    columns: dict[str, list[Entry]] = {}
-    for method in ("ts", *RIVALS):
-        records = [entrant.methods.get(method, ()) for entrant in entrants]
-        if method != "ts":
-            columns[f"Δ NLL, {method}"] = [
-                change(board, i, method, "nll") for i in range(len(entrants))
-            ]
-        columns[f"To posterior %, {method}"] = [
-            summary(board, own, "posterior_distance", sd=False) for own in records
-        ]
-    columns = {name: own for name, own in columns.items() if any(own)}
-    rules = [None] * (len(table.rows) - len(entrants))
-    more = zip(*([*own, *rules] for own in columns.values()), strict=True)
-    rows = [[*row, *own] for row, own in zip_longest(table.rows, more, fillvalue=())]
-    return Table(board.title, [*table.headings, *columns], rows)
+    entrants = range(len(board.entrants))
+    columns = {"To posterior %, ts": _means(board, "ts", "posterior_distance")}
+    for method in RIVALS:
+        columns[f"Δ NLL, {method}"] = [change(board, i, method, "nll") for i in entrants]
+        columns[f"To posterior %, {method}"] = _means(board, method, "posterior_distance")
+    filled = {name: own for name, own in columns.items() if any(own)}
+    return _beside(board, with_calibration(board), filled)
 
 
 def leaderboard(
