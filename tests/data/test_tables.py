@@ -134,7 +134,7 @@ def test_files_as_people_save_them(save, form):
         ("scores", "node,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "line 4.*summarises"),
         ("scores", 'node,a,b\nx,1,2\n"y,3,4\nz,5,6\n', "line 3.*quotation mark"),
         ("scores", b"node,a,b\n\xc3\xa9,1,2\n\xe8,1,2\n", "mixes UTF-8"),
-        ("scores", gzip.compress(SCORES.encode())[:-9], "cut off"),
+        ("scores", gzip.compress(SCORES.encode(), mtime=0)[:-9], "cut off"),
         ("scores", SCORES.encode("utf-16")[:-1], "not valid utf-16"),
         ("scores", b"PK\x03\x04rest", "spreadsheet"),
         ("scores", np.array([[1, 2], [np.nan, 0]]), "row 1.*NaN"),
