@@ -59,7 +59,8 @@ def read_ogb(path: Path, files: dict[str, File]) -> Task | None:
     edge_codes: tuple[int, ...] = ()
     if (file := files.get(f"{top}raw/edge-feat.csv.gz")) and len(rows):
         table = read_numbers(file).with_rows(*per_pair)
-        edges, edge_codes = table.values[rows], _vocabulary(table, _BONDS) if node_codes else ()
+        edges = table.values[rows]
+        edge_codes = _vocabulary(table, _BONDS, rows) if node_codes else ()
 
     scheme, split = _split(path, files, f"{top}split/", len(n_node))
     return Task(
@@ -108,15 +109,17 @@ def _labels(file: File, per_graph: tuple[int, str]) -> tuple[np.ndarray, int, Me
     return labels, len(classes), "roc_auc" if len(classes) == 2 else "accuracy"
 
 
-def _vocabulary(table: Numbers, sizes: tuple[int, ...]) -> tuple[int, ...]:
-    """`sizes` if the values are codes of these sizes, and nothing if they are measurements."""
-    values = table.values
+def _vocabulary(
+    table: Numbers, sizes: tuple[int, ...], rows: np.ndarray | slice = slice(None)
+) -> tuple[int, ...]:
+    """`sizes` if the `rows` hold codes of these sizes, and nothing if they hold measurements."""
+    values = table.values[rows]
     if values.shape[1] != len(sizes):
         return ()
     coded = ((values == np.floor(values)) & (values >= 0) & (values < sizes)).all(axis=1)
     if 0.5 < coded.mean() < 1:
         cause = "unlike most rows, it holds no OGB codes; reading all rows as real numbers"
-        _log.warning("%s", table.error(int(coded.argmin()), cause))
+        _log.warning("%s", table.error(np.arange(len(table.values))[rows][~coded].min(), cause))
     return sizes if coded.all() else ()
 
 

@@ -106,3 +106,16 @@ def test_one_atom_code_out_of_range_is_named(toy, caplog):
     rows = [f"{999 if i == 2 else 5}{',0' * 8}\n" for i in range(8)]
     assert load_task(toy({"raw/node-feat": "".join(rows)})).node_codes == ()
     assert "line 3: unlike most rows" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("bonds", "codes", "warning"), [((9, 1, 2, 3), (5, 6, 2), ""), ((1, 1, 9, 3), (), "line 3")]
+)
+def test_only_kept_bonds_must_hold_codes(toy, caplog, bonds, codes, warning):
+    changes = {
+        "raw/edge": "0,0\n0,2\n2,1\n1,0\n",  # the first row is a self-loop, and is dropped
+        "raw/node-feat": "5,0,0,0,0,0,0,0,0\n" * 8,
+        "raw/edge-feat": "".join(f"{bond},0,0\n" for bond in bonds),
+    }
+    assert load_task(toy(changes)).edge_codes == codes
+    assert warning in caplog.text and bool(warning) == bool(caplog.text)
