@@ -73,23 +73,21 @@ def run_benchmark(
     """
     if seeds is not None and (isinstance(seeds, str) or not isinstance(seeds, Iterable)):
         raise InputError(f"seeds: expected a list of integers, got {seeds!r}")
-    for name, value in (("model", model), ("methods", methods)):
-        if not isinstance(value, Iterable):
-            raise InputError(f"{name}: expected a name or a list of names, got {value!r}")
     for name, folder in (("data_dir", data_dir), ("out", out)):
         if not isinstance(folder, str | os.PathLike | None):
             raise InputError(f"{name}: expected a path, got {folder!r}")
     switches = {"width": width, "depth": depth, "residual": residual}
     switches |= {"batch_norm": batch_norm, "graph_norm": graph_norm}
     listed = None if seeds is None else tuple(seeds)
-    plan = Plan(names(model), names(methods), epochs, listed, folds, switches)
+    plan = Plan(names("model", model), names("methods", methods), epochs, listed, folds, switches)
     batching = choose_batching(batching, ON_ONE_DEVICE)
     tasks = _load(task, scale, data_dir)
     jobs = [job for own in tasks for job in plan.jobs(own)]
 
     config: dict[str, Any] = {"tasks": [own.name for own in tasks], "scale": scale}
     config |= {"fingerprints": list(map(fingerprint, tasks)), **asdict(plan)}
-    config |= config.pop("switches") | {"models": names(job.network.model for job in jobs)}
+    config |= config.pop("switches")
+    config["models"] = names("model", [job.network.model for job in jobs])
     config = {key: np.asarray(value).tolist() for key, value in config.items()}
     checkpoints = Checkpoints(out, config)
 

@@ -55,7 +55,9 @@ class Config:
             object.__setattr__(self, name, int(value))
 
 
-def names(value: str | Iterable[str]) -> tuple[str, ...]:
+def names(argument: str, value: str | Iterable[str]) -> tuple[str, ...]:
     """Distinct lower-case names from a list, or from one comma-separated string."""
+    if not isinstance(value, Iterable):
+        raise InputError(f"{argument}: expected a name or a list of names, got {value!r}")
     parts = value.split(",") if isinstance(value, str) else value
     return tuple(dict.fromkeys(name for part in parts if (name := str(part).strip().lower())))

@@ -77,9 +77,9 @@ def run_sweep(
         The contents of `results.json`.
     """
     settings: dict[str, Any] = {
-        "models": names(model),
-        "protocols": names(protocol),
-        "methods": DEFAULT_METHODS if methods is None else names(methods),
+        "models": names("model", model),
+        "protocols": names("protocol", protocol),
+        "methods": DEFAULT_METHODS if methods is None else names("methods", methods),
         "splits": DEFAULT_SPLITS if splits is None else splits,
         "runs": runs,
         "seed": seed,
@@ -88,7 +88,7 @@ def run_sweep(
         "recipe": recipe,
         "recipe_options": dict(recipe_options or {}),
         "edge_fit": edge_fit,
-        "diagnostics": names(diagnostics),
+        "diagnostics": names("diagnostics", diagnostics),
     }
     config, stages = Config(**settings), Stages(choose_batching(batching), progress)
     with jax.default_device(_host()) if stages.batching == "edges" else nullcontext():

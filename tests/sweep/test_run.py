@@ -84,3 +84,9 @@ def test_shares_and_recipe_options_take_effect():
     right = 7 * column(results, "accuracy")
     assert right.any()
     np.testing.assert_allclose(right, right.round(), atol=1e-5)
+
+
+@pytest.mark.parametrize("argument", ["model", "protocol", "methods", "diagnostics"])
+def test_a_number_in_place_of_names_is_refused(argument):
+    with pytest.raises(InputError, match=f"{argument}: expected a name or a list of names, got 3"):
+        tiny.sweep(**{argument: 3})
