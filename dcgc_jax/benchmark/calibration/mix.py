@@ -8,8 +8,7 @@ import numpy as np
 
 from dcgc_jax.benchmark.calibration.views import Views
 from dcgc_jax.blas import one_blas_thread
-from dcgc_jax.calibrators.auto.design import MAX_CLASS_COLUMNS
-from dcgc_jax.calibrators.auto.mix import Mix, fit_mix, precisions
+from dcgc_jax.calibrators.auto.mix import Mix, biases_and_priors, fit_mix
 from dcgc_jax.calibrators.auto.sample import N_FOLD
 
 _MAX_VALUES = 2**15  # rows × classes
@@ -45,13 +44,9 @@ def fit_views(
     n_class, rows = next(iter(views.values())).shape[1], np.flatnonzero(labels >= 0)
     if len(rows) > (most := max(_MAX_VALUES // n_class, 512)):
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    # The fit must not learn that a class which these rows lack never occurs.
     present = np.isin(np.arange(n_class), labels[rows])
-    columns = [view[rows] for view in views.values()]
-    if n_class <= MAX_CLASS_COLUMNS:
-        columns += list(np.eye(n_class, dtype=np.float32) * present.all())
-    predicts = np.zeros(len(columns))
-    predicts[: len(views)] = [name in predicting for name in views]
+    biases, priors = biases_and_priors([name in predicting for name in views], present)
+    columns = [*(view[rows] for view in views.values()), *biases]
     design = np.stack(np.broadcast_arrays(*columns), axis=-1)
     extra = -len(rows) % 32  # so that folds of slightly different sizes share a program
     with one_blas_thread():
@@ -61,7 +56,7 @@ def fit_views(
                 np.where(present, 0, -1e4).astype(np.float32),
                 np.pad(labels[rows], (0, extra), constant_values=-1),
                 np.pad(deal(owners[rows]), (0, extra)),
-                precisions(predicts),
+                priors,
             )
         )
     bias = theta[len(views) :] if len(theta) > len(views) else np.zeros(n_class, np.float32)

@@ -14,7 +14,7 @@ from dcgc_jax.calibrators.auto.logit_views import (
     make_smoothers,
     probe_model,
 )
-from dcgc_jax.calibrators.auto.mix import precisions
+from dcgc_jax.calibrators.auto.mix import biases_and_priors
 from dcgc_jax.calibrators.auto.sample import Sample, draw_sample
 from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.calibrators.learnt_homophily import logit_spread
@@ -29,7 +29,6 @@ PREDICTING = (
     "diffused labels",
     *FEATURE_VIEWS,
 )
-MAX_CLASS_COLUMNS = 64  # with more classes, a bias for each costs more than it gives
 
 
 class Views(NamedTuple):
@@ -80,7 +79,7 @@ def build_design(problem: Problem, views: Views) -> Design:
     unseen = _fold_views(problem, views) if cross_fits(problem, sample) else {}
     n_row = len(sample.nodes) if unseen else sample.n_val
     held_out = sample.rounds[:, :n_row]
-    columns = []
+    columns: list[jax.Array | np.ndarray] = []
     for name, view in views.everywhere.items():
         if name in views.by_round:
             column = views.by_round[name][:, :n_row] / view_scale(view)
@@ -88,17 +87,14 @@ def build_design(problem: Problem, views: Views) -> Design:
             column = view[sample.nodes[: sample.n_val]] / view_scale(view)
             column = jnp.concatenate([column, unseen[name]]) if unseen else column
         columns.append(column)
-    # The fit must not learn that a class which the validation nodes lack never occurs. So their
-    # rows choose among the classes that they do have, and there are no biases.
+    # Validation rows choose among the classes that the validation nodes have.
     present = (sample.labels[: sample.n_val, None] == np.arange(n_class)).any(0)
     barred = (np.arange(n_row) < sample.n_val)[:, None] & ~present & (present.sum() > 1)
-    if n_class <= MAX_CLASS_COLUMNS:
-        columns += list(np.eye(n_class, dtype=np.float32) * present.all())
+    biases, priors = biases_and_priors([name in PREDICTING for name in views.everywhere], present)
+    columns += biases
     rows = jnp.stack([jnp.broadcast_to(c, (*held_out.shape, n_class)) for c in columns], axis=-1)
-    predicts = np.zeros(len(columns))
-    predicts[: len(views.everywhere)] = [name in PREDICTING for name in views.everywhere]
-    offset, priors = jnp.where(barred, -1e4, 0.0), jnp.asarray(precisions(predicts))
-    return Design(rows, offset, sample.labels[:n_row], jnp.asarray(held_out), priors)
+    offset = jnp.where(barred, -1e4, 0.0)
+    return Design(rows, offset, sample.labels[:n_row], jnp.asarray(held_out), jnp.asarray(priors))
 
 
 def _fold_views(problem: Problem, views: Views) -> dict[str, jax.Array]:

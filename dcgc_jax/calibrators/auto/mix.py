@@ -23,6 +23,7 @@ PRIORS = (
     (3, 3, 10),
     (0.5, 0.5, 10),
 )
+_MAX_CLASS_COLUMNS = 64  # with more classes, a bias for each costs more than it gives
 _SHARPNESS = 0.5  # a prior's share is proportional to exp(−this · summed held-out NLL)
 _STEP_SIZES = (0.0, 1.0, 0.5, 0.2, 0.05, 0.01)
 
@@ -40,6 +41,19 @@ def precisions(predicts: np.ndarray) -> np.ndarray:
         for each, first, shared in PRIORS
     ]
     return np.linalg.inv(variances).astype(np.float32)
+
+
+def biases_and_priors(
+    predicts: list[bool], present: jax.Array | np.ndarray
+) -> tuple[list[jax.Array | np.ndarray], np.ndarray]:
+    """The [K] bias columns that follow the views, and the `precisions` of views and biases.
+
+    The biases are zero unless every class is `present` in the fitting rows: the fit must not learn
+    that a class which they lack never occurs.
+    """
+    few = len(present) <= _MAX_CLASS_COLUMNS
+    biases = list(np.eye(len(present), dtype=np.float32) * present.all()) if few else []
+    return biases, precisions(np.array(predicts + [False] * len(biases), float))
 
 
 def newton(
