@@ -11,11 +11,13 @@ from jax.custom_batching import custom_vmap
 from jax.experimental.sparse import BCSR
 
 from dcgc_jax.graph.chunks import map_chunks, sum_chunks
+from dcgc_jax.graph.loops import kernel_loop, read, write
 from dcgc_jax.graph.shards import like, total
 from dcgc_jax.graph.sparsity import BLOCK, Csr, Sparsity
 
 # The CPU product is about four times faster on a whole number of SIMD registers.
 _LANES = 8
+_MAX_SCALAR_WIDTH = 4  # up to here, one number at a time beats filling a register
 _MAX_BLOCKED_WIDTH = 48  # wider products are as fast in the CSR routine, which can use all cores
 # Summing slices, unlike a reduction, fuses with the gathers before it. Past this width it loses.
 _MAX_UNROLL = 32
@@ -80,7 +82,7 @@ def edge_dot(a: jax.Array, rows: jax.Array, b: jax.Array, cols: jax.Array) -> ja
 def sampled_product(csr: Csr, a: jax.Array, b: jax.Array) -> jax.Array:
     """[M]: a bᵀ at the positions of `csr`."""
     width = a.shape[1]
-    if csr.block_rows is None or not _LANES // 2 < width <= _MAX_BLOCKED_WIDTH:
+    if csr.block_rows is None or not _MAX_SCALAR_WIDTH < width <= _MAX_BLOCKED_WIDTH:
         return edge_dot(a, csr.rows, b, csr.cols)
 
     def blocks(cols: jax.Array, rows: jax.Array) -> jax.Array:
@@ -105,12 +107,40 @@ def segment_product(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
     return sum_chunks(add, zeros, values, rows, csr.cols, width=2 * x.shape[1])
 
 
+@jax.custom_jvp
+def _loop_product(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
+    """The product a block at a time, each added to its row in registers."""
+    rows, block = (csr.rows, 1) if csr.block_rows is None else (csr.block_rows, BLOCK)
+    cols = csr.cols.reshape(-1, block)
+
+    def add(i: jax.Array, sums: jax.Array) -> jax.Array:
+        # `values` stays flat: reshaped, the work that makes it would not be vectorised.
+        row, own = read(rows, i), jax.lax.dynamic_slice(values, (i * block,), (block,))
+        terms = (own[k] * read(x, read(cols, i, k)) for k in range(block))
+        return write(sums, row, reduce(jnp.add, terms, read(sums, row)))
+
+    return kernel_loop(len(rows), add, like(jnp.zeros((csr.n_row, x.shape[1]), x.dtype), values))
+
+
+# Differentiated as it stands, the step would outgrow `kernel_loop`'s bound.
+_loop_product.defjvps(
+    None,
+    lambda tangent, _, csr, values, x: _loop_product(csr, tangent, x),
+    lambda tangent, _, csr, values, x: _loop_product(csr, values, tangent),
+)
+
+
 @custom_vmap
 def _csr_product(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
     width = x.shape[1]
+    # The loop's step must stay within `kernel_loop`'s bound, which holds for this type and width.
+    looped = x.dtype == jnp.float32 and width <= 2 * _LANES
+    if looped and width <= _MAX_SCALAR_WIDTH:
+        return _loop_product(csr, values, x)
     if csr.block_rows is not None and width <= _MAX_BLOCKED_WIDTH:
+        product = _loop_product if looped else segment_product
         # One register alone is not vectorised.
-        return segment_product(csr, values, widen(x, least=2 * _LANES))[:, :width]
+        return product(csr, values, widen(x, least=2 * _LANES))[:, :width]
     matrix = BCSR((values, csr.cols, csr.indptr), shape=(csr.n_row, x.shape[0]))
     return like(matrix @ widen(x), values)[:, :width]
 
@@ -133,7 +163,7 @@ def _batched_csr_product(
 
 @jax.jit
 def _product(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
-    if x.shape[1] == 1 or values.shape[0] == 0:
+    if x.shape[1] == 1 or 0 in (x.size, len(values), csr.n_row):
         return segment_product(csr, values, x)
     return jax.lax.platform_dependent(csr, values, x, cpu=_csr_product, default=segment_product)
 

@@ -36,7 +36,7 @@ def graph(monkeypatch):
     return graph
 
 
-@pytest.mark.parametrize("width", [1, 5, 70])
+@pytest.mark.parametrize("width", [1, 3, 5, 20, 70])
 @pytest.mark.parametrize("rows", [N, 9], ids=["whole", "field"])
 def test_product_and_both_gradients(graph, width, rows):
     hop = (whole(graph) if rows == N else receptive_field(graph, np.arange(N) < rows)).outer
@@ -50,6 +50,27 @@ def test_product_and_both_gradients(graph, width, rows):
     a, dots = adjacency(graph), (g[graph.receivers] * x[graph.senders]).sum(1)
     assert hop.sparsity.forward.block_rows is not None
     assert_close(run(hop, graph.edges, x), [(a @ x)[:rows], dots, a.T @ g])
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the loop is for the CPU")
+@pytest.mark.parametrize("width", [4, 16])
+@pytest.mark.parametrize("emitters", [True, False])
+def test_the_products_loop_compiles_into_one_kernel(graph, width, emitters):
+    """Otherwise it would launch kernels for every block."""
+    options = {"xla_cpu_use_fusion_emitters": emitters}
+    product = jax.jit(
+        lambda w, x: matmul(whole(graph).outer.matrix(w), x), compiler_options=options
+    )
+    text = product.lower(graph.edges, normal(1, N, width)).compile().as_text()
+    assert text.count(" while(") == text.count('xla_cpu_small_call="true"') == 1
+
+
+def test_forward_mode_over_the_gradient(graph):
+    x, dx = normal(1, N, 16), normal(2, N, 16)
+    gradient = jax.grad(lambda w, x: (matmul(whole(graph).outer.matrix(w), x) ** 2).sum() / 2, 1)
+    found = jax.jit(lambda w, x: jax.jvp(lambda x: gradient(w, x), (x,), (dx,))[1])(graph.edges, x)
+    a = adjacency(graph)
+    np.testing.assert_allclose(found, a.T @ a @ dx, atol=1e-3)
 
 
 def test_padding_reads_no_other_node(graph):
