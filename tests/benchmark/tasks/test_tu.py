@@ -151,7 +151,7 @@ def test_an_archive_with_an_undecodable_name(tmp_path, header):
         for kind, text in TOY.items():
             archive.writestr(f"é/TOY_{kind}.txt", text)
     content = bytearray(path.read_bytes())
-    content[getattr(content, header)("é".encode())] = 0xFF
+    content[getattr(content, header)("é/TOY".encode())] = 0xFF
     path.write_bytes(content)
     with pytest.raises(InputError, match=r"toy\.zip.*damaged"):
         load_task(path)
