@@ -16,7 +16,7 @@ import numpy as np
 
 def kernel_loop(count: int, body: Callable[[jax.Array, Any], Any], start: Any) -> Any:
     """`jax.lax.fori_loop(0, count, body, start)`, with an unsigned counter."""
-    first = np.uint32(0), start
+    first: tuple[Any, Any] = np.uint32(0), start
     return jax.lax.while_loop(lambda c: c[0] < count, lambda c: (c[0] + 1, body(*c)), first)[1]
 
 
