@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from dcgc_jax.executables import make_room
+from dcgc_jax.parallel.executables import make_room
 
 # The tests' arrays are tiny, so nearly all their time goes into compiling. This cuts it to a third.
 # `XLA_FLAGS= pytest` tests fully optimised programs.

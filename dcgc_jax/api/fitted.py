@@ -15,8 +15,7 @@ from dcgc_jax.api.storage import Record, read_calibrator, write_calibrator
 from dcgc_jax.api.subject import Subject, make_subject
 from dcgc_jax.calibrators import Problem, get_calibrator
 from dcgc_jax.data.tables.names import key
-from dcgc_jax.errors import InputError
-from dcgc_jax.interop.warn import warn
+from dcgc_jax.errors import InputError, warn
 
 _SUSPICIOUS_DROP = 0.25  # in accuracy on the known nodes
 

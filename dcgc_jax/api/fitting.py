@@ -17,9 +17,8 @@ from dcgc_jax.api.subject import Subject, check_model, make_subject
 from dcgc_jax.calibrators import Problem, get_calibrator
 from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.interop.models import CheckedModel, is_differentiable
-from dcgc_jax.interop.warn import warn
 
 
 @dataclass(frozen=True, eq=False)

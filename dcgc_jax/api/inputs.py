@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.special
 
-from dcgc_jax.checks import check_labels, check_logits, check_mask
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.interop.arrays import to_host
-from dcgc_jax.interop.warn import warn
+from dcgc_jax.validation.arrays import check_labels, check_logits, check_mask
 
 _ZERO = 1e-8  # what a probability of exactly 0 counts as, at most
 

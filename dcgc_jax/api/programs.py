@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from dcgc_jax.blas import one_blas_thread
 from dcgc_jax.calibrators import Calibrator, Problem
 from dcgc_jax.calibrators.keep import keep_predictions
 from dcgc_jax.errors import InputError
-from dcgc_jax.executables import make_room
+from dcgc_jax.parallel.blas import one_blas_thread
 from dcgc_jax.parallel.calls import working_bytes
+from dcgc_jax.parallel.executables import make_room
 from dcgc_jax.parallel.room import GIB, available
 
 

@@ -12,10 +12,10 @@ import numpy as np
 from dcgc_jax.calibrators import get_calibrator, make_problem
 from dcgc_jax.data.arrays import Npz, check_range, open_npz
 from dcgc_jax.errors import InputError
-from dcgc_jax.files import atomic_write
 from dcgc_jax.graph import limits, make_graph
 from dcgc_jax.models import FunctionModel
 from dcgc_jax.models.features import Dense
+from dcgc_jax.storage.files import atomic_write
 from dcgc_jax.version import VERSION
 
 FORMAT = 1

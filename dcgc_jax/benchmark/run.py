@@ -17,8 +17,8 @@ from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.tasks import fingerprint, load_task
 from dcgc_jax.benchmark.training import Run, train
 from dcgc_jax.errors import InputError
-from dcgc_jax.executables import make_room
 from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
+from dcgc_jax.parallel.executables import make_room
 from dcgc_jax.sweep.checkpoints import Checkpoints
 from dcgc_jax.sweep.config import names
 from dcgc_jax.sweep.results import FILE_NAME, FORMAT, Results, environment, write_json

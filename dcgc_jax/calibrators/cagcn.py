@@ -11,8 +11,8 @@ from flax import linen as nn
 from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.calibrators.learnt import ScalerNet, learnt_scaler
 from dcgc_jax.graph import Field
+from dcgc_jax.kernels.noise import derive, dropout
 from dcgc_jax.models.layers import propagation
-from dcgc_jax.noise import derive, dropout
 
 
 class _Inputs(NamedTuple):

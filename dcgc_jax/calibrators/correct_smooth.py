@@ -24,7 +24,7 @@ from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import whole
 from dcgc_jax.models.layers import propagation
-from dcgc_jax.optimise import cross_entropy, masked_mean
+from dcgc_jax.models.optimise import cross_entropy, masked_mean
 
 STEPS = 20
 FOLDS = 5

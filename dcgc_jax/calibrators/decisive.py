@@ -11,8 +11,8 @@ from dcgc_jax.calibrators.learnt import fan_in_uniform
 from dcgc_jax.calibrators.temperature import tempered_nll
 from dcgc_jax.graph import Field, Graph, in_degree, matmul, out_degree, whole
 from dcgc_jax.graph.pairs import pair_scores
-from dcgc_jax.noise import derive, seed_of
-from dcgc_jax.optimise import cross_entropy, l2, masked_mean, minimise
+from dcgc_jax.kernels.noise import derive, seed_of
+from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
 
 
 class Moments(NamedTuple):

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 
 from dcgc_jax.calibrators.base import Calibrator, Problem
 from dcgc_jax.calibrators.temperature import exact_temperature
-from dcgc_jax.optimise import cross_entropy, masked_mean
+from dcgc_jax.models.optimise import cross_entropy, masked_mean
 
 _HALVINGS = 22  # as many as float32 allows while every weight stays above 0
 

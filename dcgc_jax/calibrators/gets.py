@@ -23,9 +23,9 @@ from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.calibrators.components import principal_components
 from dcgc_jax.calibrators.learnt import ScalerNet, fan_in_uniform, learnt_scaler
 from dcgc_jax.graph import Field, in_degree
+from dcgc_jax.kernels.noise import derive, dropout
 from dcgc_jax.models.features import Dense
 from dcgc_jax.models.layers import propagation
-from dcgc_jax.noise import derive, dropout
 
 _COMPONENTS = 32
 _DEGREE_BINS = 16  # two for each doubling of 1 + degree

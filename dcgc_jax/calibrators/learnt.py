@@ -12,8 +12,8 @@ from flax import linen as nn
 from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of, starting_from
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import Field, whole
-from dcgc_jax.noise import derive, seed_of
-from dcgc_jax.optimise import cross_entropy, l2, masked_mean, minimise
+from dcgc_jax.kernels.noise import derive, seed_of
+from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
 
 # Uniform in ±1/√fan_in, as PyTorch starts its linear layers.
 fan_in_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")

@@ -10,7 +10,7 @@ from dcgc_jax.calibrators.base import Problem, Weighter
 from dcgc_jax.calibrators.homophily import edge_distance
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import Graph, edge_mean, take
-from dcgc_jax.optimise import cross_entropy, l2, minimise
+from dcgc_jax.models.optimise import cross_entropy, l2, minimise
 
 EDGE_STATISTICS = ("constant", "disagreement", "sender confidence")
 _MAX_EXPONENT = 3.0

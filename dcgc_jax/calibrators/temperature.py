@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.checks import check_labels, check_logits, check_mask
-from dcgc_jax.optimise import cross_entropy, masked_mean
+from dcgc_jax.models.optimise import cross_entropy, masked_mean
+from dcgc_jax.validation.arrays import check_labels, check_logits, check_mask
 
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-4, 1e4
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from dcgc_jax.graph.chunks import map_chunks, sum_chunks
 from dcgc_jax.graph.kernel import add_rows, sum_columns, take
 from dcgc_jax.graph.shards import edge_numbers, like
-from dcgc_jax.noise import dropout
+from dcgc_jax.kernels.noise import dropout
 
 
 def _hidden(

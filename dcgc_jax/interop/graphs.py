@@ -7,12 +7,11 @@ import numpy as np
 import scipy.sparse
 from jax.experimental.sparse import BCSR
 
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.graph import Graph, make_graph, num_nodes
 from dcgc_jax.graph.build import Layout, as_numbers
 from dcgc_jax.graph.sparsity import entries
 from dcgc_jax.interop.arrays import is_instance, to_host
-from dcgc_jax.interop.warn import warn
 
 
 def as_graph(graph: Any, *, n_node: int | None = None) -> Graph:

@@ -13,7 +13,7 @@ from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, Matrix, matmul
 from dcgc_jax.graph.build import to_scipy
 from dcgc_jax.graph.sparsity import Sparsity, make_sparsity
-from dcgc_jax.noise import dropout
+from dcgc_jax.kernels.noise import dropout
 
 SCALINGS = ("raw", "row", "global")
 _MAX_SPARSE_DENSITY = 0.15

@@ -7,10 +7,10 @@ import jax
 from flax import struct
 
 from dcgc_jax.graph import Field, Graph
+from dcgc_jax.kernels.noise import derive
 from dcgc_jax.models.features import Features, project
 from dcgc_jax.models.network import Network, Params
 from dcgc_jax.models.recipes import Recipe
-from dcgc_jax.noise import derive
 
 Sampler: TypeAlias = Callable[[jax.Array], jax.Array]
 

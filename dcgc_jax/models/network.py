@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Field, Graph, Hop, whole
+from dcgc_jax.kernels.noise import dropout
 from dcgc_jax.models import layers
 from dcgc_jax.models.layers import Layer, LayerParams
-from dcgc_jax.noise import dropout
 
 Params: TypeAlias = tuple[LayerParams, LayerParams]
 

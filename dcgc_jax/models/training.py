@@ -3,12 +3,12 @@
 import jax
 
 from dcgc_jax.graph import Field, Graph
+from dcgc_jax.kernels.noise import derive, seed_of
 from dcgc_jax.models.features import Features, num_features, project
 from dcgc_jax.models.frozen import FrozenBackbone
 from dcgc_jax.models.network import Network, Params, init_params
+from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
 from dcgc_jax.models.recipes import Recipe
-from dcgc_jax.noise import derive, seed_of
-from dcgc_jax.optimise import cross_entropy, l2, masked_mean, minimise
 
 
 def train_backbone(

@@ -6,10 +6,10 @@ from typing import Any
 
 import jax
 
-from dcgc_jax.blas import one_blas_thread
 from dcgc_jax.errors import InputError
-from dcgc_jax.executables import make_room
+from dcgc_jax.parallel.blas import one_blas_thread
 from dcgc_jax.parallel.edges import across_edges
+from dcgc_jax.parallel.executables import make_room
 from dcgc_jax.parallel.one_device import mapped, vmapped
 from dcgc_jax.parallel.seeds import across_seeds
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import jinja2
 
-from dcgc_jax.files import atomic_write
 from dcgc_jax.report import figures
 from dcgc_jax.report.cell_tables import TABLES, in_units, mean_and_sd, stacked
 from dcgc_jax.report.contents import CellResults, counted, read_cells
 from dcgc_jax.report.summary import BASELINE
 from dcgc_jax.report.tables import Table, shown
 from dcgc_jax.report.verdict import Verdict, differences, judge
+from dcgc_jax.storage.files import atomic_write
 from dcgc_jax.sweep.results import Results
 from dcgc_jax.version import VERSION
 

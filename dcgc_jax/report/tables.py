@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from dcgc_jax.files import write_text
+from dcgc_jax.storage.files import write_text
 
 _MARKDOWN = str.maketrans(
     {c: "\\" + c for c in "\\`*_[]|$~#"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}

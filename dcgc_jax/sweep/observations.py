@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.calibrators import Problem
-from dcgc_jax.optimise import cross_entropy
+from dcgc_jax.models.optimise import cross_entropy
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.details import edge_kinds
 from dcgc_jax.sweep.methods import MethodFitter

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import jax
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.files import write_text
+from dcgc_jax.storage.files import write_text
 from dcgc_jax.version import VERSION
 
 FORMAT = 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from dcgc_jax.data import Dataset
 from dcgc_jax.metrics import accuracy, brier, ece, ece_noise_floor, nll
-from dcgc_jax.optimise import masked_mean
+from dcgc_jax.models.optimise import masked_mean
 
 
 @jax.jit

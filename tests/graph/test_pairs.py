@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from dcgc_jax.graph import chunks, pairs
-from dcgc_jax.noise import dropout
+from dcgc_jax.kernels.noise import dropout
 from tests.dense import assert_close, finite_differences, float64, normal, relu
 
 

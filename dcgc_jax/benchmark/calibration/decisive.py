@@ -18,7 +18,7 @@ from dcgc_jax.benchmark.calibration.temperature import tempered_nll
 from dcgc_jax.benchmark.models import Network
 from dcgc_jax.calibrators.decisive import EdgeMLP, Moments
 from dcgc_jax.calibrators.protocols import FAIR
-from dcgc_jax.optimise import cross_entropy, l2, masked_mean
+from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean
 
 _MLP = EdgeMLP(FAIR.edge_dropout, neutral=True)
 _ADAM = optax.adam(FAIR.learning_rate)

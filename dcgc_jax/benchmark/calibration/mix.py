@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.benchmark.calibration.views import Views
-from dcgc_jax.blas import one_blas_thread
 from dcgc_jax.calibrators.auto.mix import Mix, biases_and_priors, fit_mix
 from dcgc_jax.calibrators.auto.sample import N_FOLD
+from dcgc_jax.parallel.blas import one_blas_thread
 
 _MAX_VALUES = 2**15  # rows × classes
 

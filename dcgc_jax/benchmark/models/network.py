@@ -14,7 +14,7 @@ from dcgc_jax.benchmark.models.parts import Encoder, Layer, Linear, add_residual
 from dcgc_jax.benchmark.settings import Architecture
 from dcgc_jax.benchmark.task import Level
 from dcgc_jax.graph.kernel import widen
-from dcgc_jax.noise import derive, dropout
+from dcgc_jax.kernels.noise import derive, dropout
 
 
 class Outputs(NamedTuple):

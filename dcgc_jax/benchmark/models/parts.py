@@ -14,7 +14,7 @@ import numpy as np
 from dcgc_jax.benchmark.batches import Batch
 from dcgc_jax.benchmark.settings import Architecture
 from dcgc_jax.graph import take
-from dcgc_jax.noise import derive, seed_of
+from dcgc_jax.kernels.noise import derive, seed_of
 
 _EPSILON, MOMENTUM = 1e-5, 0.9
 

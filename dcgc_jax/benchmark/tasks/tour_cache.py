@@ -13,7 +13,7 @@ import numpy as np
 from dcgc_jax.benchmark.tasks.places import cache_dir
 from dcgc_jax.benchmark.tasks.tours import shortest_tour
 from dcgc_jax.errors import InputError
-from dcgc_jax.files import write_text
+from dcgc_jax.storage.files import write_text
 
 _FILE = "tsp-tours-v1.json"
 _SECONDS_BETWEEN_SAVES = 30

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve
 
-from dcgc_jax.optimise import cross_entropy
+from dcgc_jax.models.optimise import cross_entropy
 
 # Gaussian priors on the weights: (precision of each weight, precision of the logits' weight,
 # variance of a total that the predicting views share equally). The first is temperature scaling,

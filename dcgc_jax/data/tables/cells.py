@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from dcgc_jax.files import atomic_write
+from dcgc_jax.storage.files import atomic_write
 
 BLANKS = " \t\r\n\f\v\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 """What is stripped from both ends of a cell."""

@@ -8,12 +8,12 @@ import pytest
 from scipy.special import log_softmax
 
 from dcgc_jax import fit_temperature, run_sweep
-from dcgc_jax.blas import one_blas_thread
 from dcgc_jax.calibrators import get_calibrator, make_problem
 from dcgc_jax.calibrators.auto import AUTO
 from dcgc_jax.data import synthetic_graph
 from dcgc_jax.graph import make_graph
 from dcgc_jax.models import FunctionModel
+from dcgc_jax.parallel.blas import one_blas_thread
 
 N, K, E = 1200, 4, 6000
 NODES = np.arange(N)

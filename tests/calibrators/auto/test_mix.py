@@ -3,8 +3,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from dcgc_jax.blas import one_blas_thread
 from dcgc_jax.calibrators.auto.mix import fit_mix, newton, precisions
+from dcgc_jax.parallel.blas import one_blas_thread
 from tests import dense
 
 

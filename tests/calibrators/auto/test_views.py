@@ -9,7 +9,6 @@ import pytest
 import scipy.sparse
 from scipy.special import softmax
 
-from dcgc_jax.blas import one_blas_thread
 from dcgc_jax.calibrators import make_problem
 from dcgc_jax.calibrators.auto import sample as sampling
 from dcgc_jax.calibrators.auto.design import build_views
@@ -18,6 +17,7 @@ from dcgc_jax.calibrators.auto.label_views import LABEL_VIEWS
 from dcgc_jax.calibrators.auto.sample import N_FOLD, draw_sample
 from dcgc_jax.graph import make_graph
 from dcgc_jax.models import FunctionModel, forward, init_params, prepare_features
+from dcgc_jax.parallel.blas import one_blas_thread
 from tests import dense
 from tests.dense import F, K
 

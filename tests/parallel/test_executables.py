@@ -1,8 +1,7 @@
 import jax
 import pytest
 
-from dcgc_jax import executables
-from dcgc_jax.parallel import run_batch
+from dcgc_jax.parallel import executables, run_batch
 
 
 @pytest.mark.parametrize(("maps", "cleared"), [(60, 0), (80, 1), (None, 0)])

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from dcgc_jax.noise import derive, dropout, seed_of
+from dcgc_jax.kernels.noise import derive, dropout, seed_of
 
 ONES = np.ones((500, 16), np.float32)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from dcgc_jax.optimise import cross_entropy, l2, masked_mean, minimise
+from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
 from tests.dense import assert_close, normal
 
 TARGET, DECAY, EPOCHS = np.float32([1, -2]), 0.3, 8

@@ -1,0 +1,1 @@
+"""The sparse products, and the noise that fuses with them."""

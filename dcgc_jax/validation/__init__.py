@@ -1,0 +1,1 @@
+"""Every rule about arrays, labels, masks and ids."""
