@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from dcgc_jax.api import programs
-from dcgc_jax.api.inputs import Known
 from dcgc_jax.api.needs import reads_known_nodes
-from dcgc_jax.api.outputs import Calibrated, as_names
+from dcgc_jax.api.outputs import Calibrated
 from dcgc_jax.api.storage import Record, read_calibrator, write_calibrator
 from dcgc_jax.api.subject import Subject, make_subject
 from dcgc_jax.calibrators import Problem, get_calibrator
 from dcgc_jax.data.tables.names import key
 from dcgc_jax.errors import InputError, warn
+from dcgc_jax.validation.ids import as_names
+from dcgc_jax.validation.labels import Known
 
 _SUSPICIOUS_DROP = 0.25  # in accuracy on the known nodes
 

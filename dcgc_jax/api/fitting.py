@@ -10,7 +10,6 @@ import numpy as np
 from dcgc_jax.api import needs, programs
 from dcgc_jax.api.estimate import Estimate, cross_validate
 from dcgc_jax.api.fitted import FittedCalibrator
-from dcgc_jax.api.inputs import Known, check_known, check_seed, count_rows, warn_if_degenerate
 from dcgc_jax.api.outputs import Calibrated
 from dcgc_jax.api.storage import Record
 from dcgc_jax.api.subject import Subject, check_model, make_subject
@@ -19,6 +18,9 @@ from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.interop.models import CheckedModel, is_differentiable
+from dcgc_jax.validation.arrays import count_rows
+from dcgc_jax.validation.labels import Known, check_known, warn_if_degenerate
+from dcgc_jax.validation.settings import check_seed
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 from dcgc_jax.data.tables import write_table
-from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph
-from dcgc_jax.interop.arrays import to_host
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +40,3 @@ class Calibrated:
         weights = np.asarray(self._graph.edges) * self.edge_weights
         rows = zip(senders, receivers, weights, self.edge_weights, strict=True)
         write_table(path, ["source", "target", "weight", "multiplier"], rows)
-
-
-def as_names(argument: str, names: Sequence[object] | None, count: int) -> tuple[str, ...]:
-    """`count` distinct names as text; by default the numbers from 0."""
-    texts = tuple(map(str, range(count) if names is None else to_host(names)))
-    if not len(texts) == len(set(texts)) == count:
-        raise InputError(
-            f"{argument} must be {count} distinct names, got {len(set(texts))} among {len(texts)}"
-        )
-    return texts

@@ -6,20 +6,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from dcgc_jax.api.inputs import (
-    Known,
-    as_logits,
-    check_same_model,
-    count_rows,
-    warn_if_probabilities,
-)
 from dcgc_jax.calibrators import Problem, make_problem
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, num_nodes
-from dcgc_jax.interop.arrays import is_instance
 from dcgc_jax.interop.graphs import as_graph
 from dcgc_jax.interop.models import CheckedModel
 from dcgc_jax.models import prepare_features
+from dcgc_jax.validation.arrays import count_rows, is_instance
+from dcgc_jax.validation.labels import Known
+from dcgc_jax.validation.scores import as_logits, check_same_model, warn_if_probabilities
 
 
 @dataclass(frozen=True)

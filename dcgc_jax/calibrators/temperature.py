@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.models.optimise import cross_entropy, masked_mean
-from dcgc_jax.validation.arrays import check_labels, check_logits, check_mask
+from dcgc_jax.validation.labels import check_labels
+from dcgc_jax.validation.masks import check_mask
+from dcgc_jax.validation.scores import check_logits
 
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-4, 1e4
 

@@ -9,12 +9,12 @@ from typer import Option
 
 from dcgc_jax import api
 from dcgc_jax.api.estimate import scores
-from dcgc_jax.api.inputs import log_probabilities
 from dcgc_jax.api.needs import check_method
 from dcgc_jax.cli import user_files as files
 from dcgc_jax.data.tables import read_labels
 from dcgc_jax.errors import InputError
 from dcgc_jax.report.terminal import print_table
+from dcgc_jax.validation.scores import log_probabilities
 
 KIND = "calibration"
 _OUTPUTS = [files.PROBABILITIES, files.EDGE_WEIGHTS, files.CALIBRATOR, files.RESULTS]

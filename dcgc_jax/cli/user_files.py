@@ -11,7 +11,6 @@ import scipy.sparse
 from typer import Option
 
 from dcgc_jax.api import Calibrated
-from dcgc_jax.api.inputs import improper_rows
 from dcgc_jax.data.tables import read_edges, read_scores, write_table
 from dcgc_jax.data.tables.binary import array_format
 from dcgc_jax.data.tables.matrices import read_features
@@ -20,6 +19,7 @@ from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, make_graph
 from dcgc_jax.sweep.results import FILE_NAME as RESULTS
 from dcgc_jax.sweep.results import write_json
+from dcgc_jax.validation.scores import improper_rows
 from dcgc_jax.version import VERSION
 
 PROBABILITIES, EDGE_WEIGHTS, CALIBRATOR = "probabilities.csv", "edge_weights.csv", "calibrator.npz"

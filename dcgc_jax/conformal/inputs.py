@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.metrics.inputs import Array, as_array, is_traced
+from dcgc_jax.validation.arrays import Array, as_array, is_traced
 
 
 class Edges(Protocol):

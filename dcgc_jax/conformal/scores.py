@@ -9,7 +9,9 @@ import jax.numpy as jnp
 
 from dcgc_jax.conformal.inputs import Edges, check_edges, input_errors
 from dcgc_jax.errors import InputError
-from dcgc_jax.metrics.inputs import Array, ArrayLike, check_count, check_key, check_probs
+from dcgc_jax.metrics.inputs import check_probs
+from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.settings import check_count, check_key
 
 METHODS = ("threshold", "aps", "raps", "daps")
 

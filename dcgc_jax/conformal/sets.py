@@ -10,15 +10,9 @@ import numpy as np
 from dcgc_jax.conformal.inputs import input_errors
 from dcgc_jax.conformal.scores import conformal_scores
 from dcgc_jax.errors import CalibrationWarning, InputError
-from dcgc_jax.metrics.inputs import (
-    Array,
-    ArrayLike,
-    as_array,
-    check_ids,
-    check_mask,
-    check_share,
-    is_traced,
-)
+from dcgc_jax.metrics.inputs import check_ids, check_mask
+from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced
+from dcgc_jax.validation.settings import check_share
 
 
 class ConformalSets(NamedTuple):

@@ -6,15 +6,9 @@ import numpy as np
 
 from dcgc_jax.conformal.inputs import input_errors
 from dcgc_jax.errors import InputError
-from dcgc_jax.metrics.inputs import (
-    ArrayLike,
-    as_array,
-    check_count,
-    check_key,
-    check_mask,
-    check_share,
-    is_traced,
-)
+from dcgc_jax.metrics.inputs import check_mask
+from dcgc_jax.validation.arrays import ArrayLike, as_array, is_traced
+from dcgc_jax.validation.settings import check_count, check_key, check_share
 
 
 @jax.jit

@@ -11,6 +11,7 @@ from jax.experimental.sparse import BCSR
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph.limits import MAX_EDGES, MAX_NODES
 from dcgc_jax.graph.sparsity import Sparsity, make_sparsity
+from dcgc_jax.validation.arrays import as_finite, as_numbers
 
 Graph: TypeAlias = jraph.GraphsTuple
 
@@ -81,31 +82,6 @@ def make_graph(
         n_node=jax.device_put(np.array([n_node], np.int32)),
         n_edge=jax.device_put(np.array([len(senders)], np.int32)),
     )
-
-
-def as_numbers(name: str, values: Any) -> np.ndarray:
-    """`values` as a NumPy array of real numbers or booleans."""
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}") from error
-    if array.dtype.name == "bfloat16":
-        return array.astype(np.float32)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, got {array.dtype}")
-    return array
-
-
-def as_finite(name: str, values: Any) -> np.ndarray:
-    """A float32 copy of `values`, all finite."""
-    array = as_numbers(name, values)
-    with np.errstate(over="ignore"):
-        out = array.astype(np.float32)
-    if not np.isfinite(out).all():
-        at = np.argwhere(~np.isfinite(out))[0]
-        place = ", ".join(map(str, at))
-        raise InputError(f"{name}[{place}] is {array[tuple(at)]}; it must be a finite float32")
-    return out
 
 
 def _ends(name: str, values: Any, n_node: int) -> np.ndarray:

@@ -9,9 +9,9 @@ from jax.experimental.sparse import BCSR
 
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.graph import Graph, make_graph, num_nodes
-from dcgc_jax.graph.build import Layout, as_numbers
+from dcgc_jax.graph.build import Layout
 from dcgc_jax.graph.sparsity import entries
-from dcgc_jax.interop.arrays import is_instance, to_host
+from dcgc_jax.validation.arrays import as_numbers, is_instance, to_host
 
 
 def as_graph(graph: Any, *, n_node: int | None = None) -> Graph:

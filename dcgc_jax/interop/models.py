@@ -10,12 +10,12 @@ from flax import struct
 
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.graph import Field
-from dcgc_jax.interop.arrays import is_instance, to_host
 from dcgc_jax.interop.host import Callback, HostFunction
 from dcgc_jax.interop.traced import Traced, trace
 from dcgc_jax.models import FunctionModel, Model
 from dcgc_jax.models.frozen import Sampler
-from dcgc_jax.validation.arrays import check_logits
+from dcgc_jax.validation.arrays import is_instance, to_host
+from dcgc_jax.validation.scores import check_logits
 
 _FLOOR = 1e-6
 

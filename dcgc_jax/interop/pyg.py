@@ -12,11 +12,11 @@ import torch
 from torch_geometric.data import Data
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.interop.arrays import to_host
 from dcgc_jax.interop.host import HostFunction
 from dcgc_jax.interop.messages import weighted_layers
 from dcgc_jax.interop.models import agree, probe_multipliers
-from dcgc_jax.validation.arrays import check_logits
+from dcgc_jax.validation.arrays import to_host
+from dcgc_jax.validation.scores import check_logits
 
 Forward = Callable[[Any, Data], torch.Tensor]
 _Route = Callable[[torch.Tensor], torch.Tensor]

@@ -9,10 +9,12 @@ import jax.numpy as jnp
 
 from dcgc_jax.metrics.binned import Reliability
 from dcgc_jax.metrics.bins import bin_sums, width_bins, width_edges
-from dcgc_jax.metrics.inputs import Array, ArrayLike, check_count, check_inputs
+from dcgc_jax.metrics.inputs import check_inputs
 from dcgc_jax.metrics.noise_floor import floor_from_sums, moment_terms
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.metrics.scores import row_accuracy, row_brier, row_nll
+from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.settings import check_count
 
 _SUMS = ("count", "hit", "confidence", "miss", "variance", "nll", "brier", "accuracy")
 

@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from dcgc_jax.metrics.bins import bin_counts, bin_sums, width_bins, width_edges
-from dcgc_jax.metrics.inputs import Array, ArrayLike, check_count, check_inputs
+from dcgc_jax.metrics.inputs import check_inputs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
+from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.settings import check_count
 
 
 class Reliability(NamedTuple):

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from dcgc_jax.metrics.bins import bin_counts, bin_sums, width_bins
-from dcgc_jax.metrics.inputs import Array, ArrayLike, check_count, check_ids, check_inputs
+from dcgc_jax.metrics.inputs import check_ids, check_inputs
 from dcgc_jax.metrics.noise_floor import floor_from_sums, moment_terms
 from dcgc_jax.metrics.rows import Outcomes, outcomes
+from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.settings import check_count
 
 _MAX_CELLS = 2**20
 

@@ -4,16 +4,13 @@ Shapes and types are always checked. Values are checked when they are concrete, 
 rows that the mask selects.
 """
 
-import numbers
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-Array: TypeAlias = jax.Array | np.ndarray
-ArrayLike: TypeAlias = Array | Sequence[Any]
+from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced
 
 # Up to here, loops over classes are unrolled: faster than a CPU reduction, but longer to compile.
 MAX_UNROLLED_CLASSES = 72
@@ -30,49 +27,6 @@ class Inputs(NamedTuple):
     probs: Array
     labels: Array
     mask: Array
-
-
-def is_traced(*arrays: Any) -> bool:
-    """Whether any of the arrays is inside ``jit``, ``vmap`` or ``grad``."""
-    return any(isinstance(array, jax.core.Tracer) for array in arrays)
-
-
-def as_array(name: str, value: ArrayLike) -> Array:
-    """A JAX array as it is, anything else as a NumPy array of real numbers."""
-    if isinstance(value, jax.Array):
-        array: Array = value
-    else:
-        try:
-            array = np.asarray(value)
-        except jax.errors.TracerArrayConversionError:
-            array = jnp.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
-        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
-    return array
-
-
-def check_count(name: str, value: int) -> int:
-    """A static integer of at least 1."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a Python integer of at least 1, got {value!r}")
-    return int(value)
-
-
-def check_share(name: str, value: float) -> float:
-    """A static number strictly between 0 and 1."""
-    if not isinstance(value, numbers.Real) or not 0 < value < 1:
-        raise ValueError(f"{name} must be a Python number between 0 and 1, got {value!r}")
-    return float(value)
-
-
-def check_key(key: jax.Array) -> jax.Array:
-    """One random key, typed or raw."""
-    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
-    if not typed and not (getattr(key, "dtype", None) == np.uint32 and key.ndim == 1):
-        raise ValueError(f"key must be a random key such as jax.random.key(0), got {key!r}")
-    return key
 
 
 def check_mask(

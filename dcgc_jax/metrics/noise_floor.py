@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.metrics.bins import bin_sums, width_bins
-from dcgc_jax.metrics.inputs import Array, ArrayLike, Inputs, check_count, check_probs
+from dcgc_jax.metrics.inputs import Inputs, check_probs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
+from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.settings import check_count
 
 # From this mean count on, the normal limit is within 0.15% of the binomial formula.
 _NORMAL_FROM = 128

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.metrics.inputs import MAX_UNROLLED_CLASSES, Array, Inputs, is_traced, n_classes
+from dcgc_jax.metrics.inputs import MAX_UNROLLED_CLASSES, Inputs, n_classes
+from dcgc_jax.validation.arrays import Array, is_traced
 
 
 class Outcomes(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from dcgc_jax.metrics.inputs import Array, ArrayLike, Inputs, check_inputs
+from dcgc_jax.metrics.inputs import Inputs, check_inputs
 from dcgc_jax.metrics.rows import blank, in_own_precision, outcomes
+from dcgc_jax.validation.arrays import Array, ArrayLike
 
 
 @in_own_precision()

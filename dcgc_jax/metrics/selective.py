@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from dcgc_jax.metrics.inputs import Array, ArrayLike, Inputs, check_inputs
+from dcgc_jax.metrics.inputs import Inputs, check_inputs
 from dcgc_jax.metrics.rows import in_own_precision, outcomes
 from dcgc_jax.metrics.scores import row_accuracy
+from dcgc_jax.validation.arrays import Array, ArrayLike
 
 
 class RiskCoverage(NamedTuple):

@@ -4,8 +4,10 @@ import jax
 import jax.numpy as jnp
 
 from dcgc_jax.metrics.bins import bin_sums
-from dcgc_jax.metrics.inputs import ArrayLike, check_inputs, check_share
+from dcgc_jax.metrics.inputs import check_inputs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
+from dcgc_jax.validation.arrays import ArrayLike
+from dcgc_jax.validation.settings import check_share
 
 _CELLS = 1024
 _MIN_BANDWIDTH = 0.002  # Two cells.

@@ -1,66 +1,89 @@
-"""Host-side checks of the logits, labels and masks that callers pass in."""
+"""Other libraries' arrays as ours. None of those libraries is imported here."""
 
-from typing import Any
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
+import scipy.special
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph.build import as_finite, as_numbers
+
+Array: TypeAlias = jax.Array | np.ndarray
+ArrayLike: TypeAlias = Array | Sequence[Any]
 
 
-def check_mask(name: str, mask: Any, n_node: int, *, allow_empty: bool = False) -> np.ndarray:
-    """[N] booleans from booleans, from N zeros and ones, or from a list of node indices."""
-    array = as_numbers(name, list(mask) if isinstance(mask, set | frozenset) else mask)
-    if array.ndim != 1 or (array.dtype == bool and len(array) != n_node):
-        raise InputError(
-            f"{name} must be {n_node} booleans or a list of node indices, got shape {array.shape}"
-        )
-    flags = len(array) > 2 and np.isin(array, (0, 1)).all()
-    if flags and len(array) != n_node:
-        raise InputError(f"{name} holds {len(array)} zeros and ones, but there are {n_node} nodes")
-    if array.dtype == bool or flags:
-        out = array.astype(bool)
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance(value, module.name)`. A module that is not loaded has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def to_host(value: Any) -> Any:
+    """A PyTorch tensor on any device as a NumPy or SciPy array; anything else as it is."""
+    if not is_instance(value, "torch", "Tensor"):
+        return value
+    value = value.detach().cpu()
+    if value.is_floating_point() and value.element_size() < 4:
+        value = value.float()
+    if str(value.layout) == "torch.strided":
+        return np.array(value.numpy())
+    entries = value.to_sparse_coo().coalesce()
+    parts = entries.values().numpy(), tuple(entries.indices().numpy())
+    return scipy.sparse.coo_array(parts, shape=tuple(value.shape))
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """`values` as a NumPy array of real numbers or booleans."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, got {array.dtype}")
+    return array
+
+
+def as_finite(name: str, values: Any) -> np.ndarray:
+    """A float32 copy of `values`, all finite."""
+    array = as_numbers(name, values)
+    with np.errstate(over="ignore"):
+        out = array.astype(np.float32)
+    if not np.isfinite(out).all():
+        at = np.argwhere(~np.isfinite(out))[0]
+        place = ", ".join(map(str, at))
+        raise InputError(f"{name}[{place}] is {array[tuple(at)]}; it must be a finite float32")
+    return out
+
+
+def is_traced(*arrays: Any) -> bool:
+    """Whether any of the arrays is inside ``jit``, ``vmap`` or ``grad``."""
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+
+
+def as_array(name: str, value: ArrayLike) -> Array:
+    """A JAX array as it is, anything else as a NumPy array of real numbers."""
+    if isinstance(value, jax.Array):
+        array: Array = value
     else:
-        bad = ~((array >= 0) & (array < n_node) & (array == np.floor(array)))
-        if bad.any():
-            at = int(bad.argmax())
-            raise InputError(
-                f"{name}[{at}] is {array[at]}; nodes are the integers 0 to {n_node - 1}"
-            )
-        out = np.zeros(n_node, bool)
-        out[array.astype(np.int64)] = True
-    if not allow_empty and not out.any():
-        raise InputError(f"{name} is empty: it selects no node")
-    return out
+        try:
+            array = np.asarray(value)
+        except jax.errors.TracerArrayConversionError:
+            array = jnp.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
+        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
+    return array
 
 
-def check_logits(name: str, logits: Any, n_node: int, mask: np.ndarray | None = None) -> np.ndarray:
-    """Finite float32 [N, K] logits. With a `mask`, the other rows are set to zero unread."""
-    array = as_numbers(name, logits)
-    if array.ndim != 2 or len(array) != n_node or array.shape[1] < 2:
-        raise InputError(
-            f"{name} must have shape ({n_node}, K), one column for each of K ≥ 2 classes, "
-            f"got {array.shape}"
-        )
-    return as_finite(name, array if mask is None else np.where(mask[:, None], array, 0))
-
-
-def check_labels(labels: Any, mask: np.ndarray, n_class: int) -> np.ndarray:
-    """[N] int32 labels that are valid under `mask` and −1, unread, elsewhere."""
-    array = as_numbers("labels", labels)
-    if array.shape == (len(mask), 1):
-        array = array[:, 0]
-    if array.shape != mask.shape:
-        raise InputError(f"labels must have shape {mask.shape}, got {array.shape}")
-    if not mask.any():
-        raise InputError("labels: there is no node to fit on")
-    known = array[mask].astype(np.float64)
-    bad = ~((known >= 0) & (known < n_class) & (known == np.floor(known)))
-    if bad.any():
-        at = int(np.flatnonzero(mask)[bad.argmax()])
-        raise InputError(
-            f"labels[{at}] is {array[at]}, but a masked node needs a class from 0 to {n_class - 1}"
-        )
-    out = np.full(len(mask), -1, np.int32)
-    out[mask] = known
-    return out
+def count_rows(values: Any) -> int | None:
+    """The length of an array or a list; `None` for anything else."""
+    try:
+        return len(values)
+    except TypeError:
+        return None

@@ -8,7 +8,7 @@ from dcgc_jax.benchmark.task import GraphSet
 from dcgc_jax.benchmark.tasks.graphsets import concatenate, one_graph
 from dcgc_jax.data.splits import check_integer
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph.build import as_numbers
+from dcgc_jax.validation.arrays import as_numbers
 
 INSTALL = 'pip install "dcgc-jax[images]"'
 

@@ -1,38 +1,26 @@
-"""Checks of the scores, labels and masks that `calibrate` is given."""
+"""Logits and probabilities."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 import scipy.special
 
 from dcgc_jax.errors import InputError, warn
-from dcgc_jax.interop.arrays import to_host
-from dcgc_jax.validation.arrays import check_labels, check_logits, check_mask
+from dcgc_jax.validation.arrays import as_finite, as_numbers, to_host
 
 _ZERO = 1e-8  # what a probability of exactly 0 counts as, at most
 
 
-class Known(NamedTuple):
-    """The labels that a calibrator may use."""
-
-    labels: np.ndarray  # [N] −1 outside the two masks
-    train_mask: np.ndarray  # [N]
-    val_mask: np.ndarray  # [N]
-
-
-def count_rows(values: Any) -> int | None:
-    """The length of an array or a list; `None` for anything else."""
-    try:
-        return len(values)
-    except TypeError:
-        return None
-
-
-def check_seed(seed: Any) -> int:
-    """`seed` as a Python integer."""
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise InputError(f"seed must be an integer from 0 to 2**32 − 1, got {seed!r}")
-    return int(seed)
+def check_logits(name: str, logits: Any, n_node: int, mask: np.ndarray | None = None) -> np.ndarray:
+    """Finite float32 [N, K] logits. With a `mask`, the other rows are set to zero unread."""
+    array = as_numbers(name, logits)
+    if array.ndim != 2 or len(array) != n_node or array.shape[1] < 2:
+        raise InputError(
+            f"{name} must have shape ({n_node}, K), one column for each of K ≥ 2 classes, "
+            f"got {array.shape}"
+        )
+    return as_finite(name, array if mask is None else np.where(mask[:, None], array, 0))
 
 
 def improper_rows(scores: np.ndarray) -> np.ndarray:
@@ -83,39 +71,4 @@ def check_same_model(logits: np.ndarray, own: np.ndarray, probabilities: bool) -
         raise InputError(
             f"logits and model(ones) disagree, most at node {gaps.argmax()} (by {gaps.max():.3g}); "
             "multipliers of 1 must give the original model, in evaluation mode"
-        )
-
-
-def check_known(labels: Any, train_mask: Any, val_mask: Any, shape: tuple[int, ...]) -> Known:
-    """Check the masks, and the labels under them, for logits of this `shape`."""
-    n_node, n_class = shape
-    val = check_mask("val_mask", to_host(val_mask), n_node)
-    train = check_mask(
-        "train_mask", [] if train_mask is None else to_host(train_mask), n_node, allow_empty=True
-    )
-    if (both := np.flatnonzero(train & val)).size:
-        raise InputError(
-            f"train_mask and val_mask overlap in {len(both)} nodes, first at node {both[0]}; "
-            "calibrate on nodes that the model was not trained on"
-        )
-    labels, known = to_host(labels), train | val
-    if isinstance(labels, list | tuple) or getattr(labels, "dtype", None) == np.dtype(object):
-        entries = np.array(labels, object)
-        if entries.shape == known.shape:  # the unread entries need not even be numbers
-            labels = np.where(known, entries, -1).tolist()
-    return Known(check_labels(labels, known, n_class), train, val)
-
-
-def warn_if_degenerate(logits: np.ndarray, known: Known) -> None:
-    """Warn if the validation nodes cannot show how often the model is wrong."""
-    labels = known.labels[known.val_mask]
-    if (labels == labels[0]).all():
-        warn(
-            f"all {len(labels)} validation nodes have the same class, so the fit says little about "
-            "the other classes; calibrate on a random sample of nodes"
-        )
-    if (logits[known.val_mask].argmax(1) == labels).all():
-        warn(
-            f"the model makes no mistakes on the {len(labels)} validation nodes, so the fit drives "
-            "confidence towards 100%; use more nodes, and none that the model was trained on"
         )

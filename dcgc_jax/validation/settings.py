@@ -1,0 +1,39 @@
+"""Seeds, keys, counts and shares."""
+
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dcgc_jax.errors import InputError
+
+
+def check_seed(seed: Any) -> int:
+    """`seed` as a Python integer."""
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise InputError(f"seed must be an integer from 0 to 2**32 − 1, got {seed!r}")
+    return int(seed)
+
+
+def check_count(name: str, value: int) -> int:
+    """A static integer of at least 1."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{name} must be a Python integer of at least 1, got {value!r}")
+    return int(value)
+
+
+def check_share(name: str, value: float) -> float:
+    """A static number strictly between 0 and 1."""
+    if not isinstance(value, numbers.Real) or not 0 < value < 1:
+        raise InputError(f"{name} must be a Python number between 0 and 1, got {value!r}")
+    return float(value)
+
+
+def check_key(key: jax.Array) -> jax.Array:
+    """One random key, typed or raw."""
+    typed = isinstance(key, jax.Array) and jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    if not typed and not (getattr(key, "dtype", None) == np.uint32 and key.ndim == 1):
+        raise InputError(f"key must be a random key such as jax.random.key(0), got {key!r}")
+    return key
