@@ -9,6 +9,7 @@ import numpy as np
 
 from dcgc_jax.data.tables import write_table
 from dcgc_jax.graph import Graph
+from dcgc_jax.validation.ids import as_names
 
 
 @dataclass(frozen=True, eq=False)
