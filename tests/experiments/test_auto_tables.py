@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-SCRIPT = Path(__file__).resolve().parents[2] / "experiments" / "auto.py"
+SCRIPT = Path(__file__).resolve().parents[2] / "experiments" / "quality" / "auto.py"
 
 
 def scores(nll, ece):

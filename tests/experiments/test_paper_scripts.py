@@ -18,7 +18,7 @@ ECE = {
 @pytest.fixture
 def script(monkeypatch, capsys):
     """Runs a script, and returns its exit status, stdout and stderr."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "experiments" / "paper")
 
     def run(name, *args):
         with pytest.raises(SystemExit) as stop:

@@ -19,11 +19,11 @@ def speed(dataset: str = "cora", data_dir: str | None = None) -> None:
     args = ["--dataset", dataset, *(["--data-dir", data_dir] if data_dir else [])]
     found = {"Usual PyG: one GCN, 1,000 epochs": pyg._replace(seconds=baseline)}
     found["The paper's nine methods"] = run_process(
-        "main.py", *args, "--methods", ",".join(PAPER_METHODS)
+        "../main.py", *args, "--methods", ",".join(PAPER_METHODS)
     )
     with tempfile.TemporaryDirectory() as cache:
         for label in ("Those and auto (the default)", "The default again, from --cache-dir"):
-            found[label] = run_process("main.py", *args, "--cache-dir", cache)
+            found[label] = run_process("../main.py", *args, "--cache-dir", cache)
     rows: list[list[Entry]] = [
         [label, Value(run.seconds, decimals=0), Value(run.seconds / baseline), Value(run.gib)]
         for label, run in found.items()

@@ -1,6 +1,6 @@
 """A training epoch of the benchmark's GCN and GatedGCN, against the same models in PyG.
 
-    python experiments/benchmark_speed.py        (needs the `torch` extra)
+    python experiments/speed/benchmark_speed.py        (needs the `torch` extra)
 
 Each side runs in a fresh process, one after the other. An epoch covers building the batches,
 training and the validation loss. A first epoch, and with it compilation, is left out on both

@@ -25,7 +25,7 @@ class Run(NamedTuple):
 
 
 def run_process(script: str, *args: object) -> Run:
-    """Run a script of this folder, on the CPU unless JAX_PLATFORMS is set. Exits if it fails."""
+    """Run a script (relative to this folder), on the CPU unless JAX_PLATFORMS is set, or exit."""
     # A child inherits its parent's peak memory, so a small process in between does the measuring.
     command = [sys.executable, __file__, str(HERE / script), *map(str, args)]
     env = {"JAX_PLATFORMS": "cpu"} | dict(os.environ)
