@@ -1,0 +1,1 @@
+quality/auto.py

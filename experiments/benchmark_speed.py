@@ -1,0 +1,1 @@
+speed/benchmark_speed.py

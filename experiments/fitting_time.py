@@ -1,0 +1,1 @@
+paper/fitting_time.py

@@ -1,0 +1,1 @@
+quality/leaderboard.py
