@@ -1,9 +1,10 @@
 import os
 from pathlib import Path
 
+import jax
 import pytest
 
-from dcgc_jax.parallel.executables import make_room
+from dcgc_jax.parallel.programs import maps_are_short
 
 # The tests' arrays are tiny, so nearly all their time goes into compiling. This cuts it to a third.
 # `XLA_FLAGS= pytest` tests fully optimised programs.
@@ -16,7 +17,8 @@ SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 @pytest.fixture(scope="module", autouse=True)
 def room_to_compile():
-    make_room()
+    if maps_are_short():
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

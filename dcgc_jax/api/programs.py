@@ -1,7 +1,6 @@
 """The compiled fit and application. One compilation serves all inputs of the same shapes."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ from dcgc_jax.calibrators.keep import keep_predictions
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel.blas import one_blas_thread
 from dcgc_jax.parallel.calls import working_bytes
-from dcgc_jax.parallel.executables import make_room
+from dcgc_jax.parallel.programs import compiled
 from dcgc_jax.parallel.room import GIB, available
 
 
@@ -22,7 +21,6 @@ class Outputs(NamedTuple):
     edge_weights: np.ndarray  # [E]
 
 
-@partial(jax.jit, static_argnums=0)
 def _fit(calibrator: Calibrator, seed: np.uint32, problem: Problem) -> tuple[Any, jax.Array | None]:
     key = jax.random.key(seed)
     if calibrator.fit_apply:
@@ -30,7 +28,6 @@ def _fit(calibrator: Calibrator, seed: np.uint32, problem: Problem) -> tuple[Any
     return calibrator.fit(key, problem), None
 
 
-@partial(jax.jit, static_argnums=0)
 def _apply(
     calibrator: Calibrator, state: Any, problem: Problem, logits: jax.Array | None
 ) -> tuple[jax.Array, jax.Array]:
@@ -43,14 +40,13 @@ def _apply(
     return logits, weigh(state, problem) if weigh else problem.multipliers
 
 
-_keep_predictions, _softmax = jax.jit(keep_predictions), jax.jit(jax.nn.softmax)
+_keep_predictions, _softmax = compiled(keep_predictions), compiled(jax.nn.softmax)
 
 
 def fit(calibrator: Calibrator, seed: int, problem: Problem, keep: bool) -> tuple[Any, Outputs]:
     """The fitted state, and its outputs on the same problem."""
-    make_room()
     args = np.uint32(seed), problem
-    program = _fit.lower(calibrator, *args).compile()
+    program = compiled(_fit, calibrator).executable(*args)
     if (needed := working_bytes(program)) > (room := available()):
         raise InputError(
             f"this fit needs about {needed / GIB:.1f} GiB beside its inputs, and the device has "
@@ -66,7 +62,7 @@ def predict(
 ) -> Outputs:
     """Apply `state`, unless its logits are `known` from the fit; `keep` keeps the predictions."""
     with one_blas_thread():
-        outputs = _apply(calibrator, state, replace(problem, folds=()), known)
+        outputs = compiled(_apply, calibrator)(state, replace(problem, folds=()), known)
         logits, weights = jax.block_until_ready(outputs)
     if keep:
         logits = _keep_predictions(logits, problem.logits)

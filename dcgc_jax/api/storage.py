@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.calibrators import get_calibrator, make_problem
-from dcgc_jax.data.arrays import Npz, check_range, open_npz
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits, make_graph
+from dcgc_jax.graph import make_graph
 from dcgc_jax.models import FunctionModel
 from dcgc_jax.models.features import Dense
-from dcgc_jax.storage.files import atomic_write
+from dcgc_jax.storage.arrays import Npz, check_range, open_npz
+from dcgc_jax.storage.trees import named_leaves, read_tree, write_npz
+from dcgc_jax.validation import limits
 from dcgc_jax.version import VERSION
 
 FORMAT = 1
@@ -49,21 +50,13 @@ class Record(NamedTuple):
     class_names: tuple[str, ...] | None = None  # [K]
 
 
-def _by_path(state: Any) -> dict[str, Any]:
-    return {
-        "state/" + jax.tree_util.keystr(path, simple=True, separator="/"): leaf
-        for path, leaf in jax.tree.leaves_with_path(state)
-    }
-
-
 def write_calibrator(path: str | os.PathLike[str], state: Any, record: Record) -> None:
     """Write the file atomically."""
     fields = record._asdict()
-    arrays = {name: fields.pop(name) for name in _ARRAYS} | _by_path(state)
+    arrays = {name: fields.pop(name) for name in _ARRAYS} | named_leaves(state, "state")
     header = json.dumps({"format": FORMAT, "kind": KIND, "version": VERSION, **fields})
     arrays["header"] = np.frombuffer(header.encode(), np.uint8)
-    with atomic_write(path) as stream:
-        np.savez_compressed(stream, allow_pickle=False, **arrays)
+    write_npz(path, arrays, compress=True)
 
 
 def read_calibrator(path: str | os.PathLike[str]) -> tuple[Any, Record]:
@@ -143,16 +136,8 @@ def _state_template(record: Record) -> Any:
 
 
 def _read_state(npz: Npz, template: Any, method: str) -> Any:
-    expected, leaves = _by_path(template), []
+    expected = named_leaves(template, "state")
     stored = {name for name in npz.names if name.startswith("state/")}
     if odd := sorted(stored ^ set(expected)):
         raise InputError(f"{npz.path}: the state does not match method {method!r} at {odd[0]!r}")
-    for name, blank in expected.items():
-        array = npz[name]
-        if array.shape != blank.shape or array.dtype.kind != blank.dtype.kind:
-            raise InputError(
-                f"{npz.path}, array {name!r}: method {method!r} expects {blank.dtype} "
-                f"{list(blank.shape)}, got {array.dtype} {list(array.shape)}"
-            )
-        leaves.append(jax.device_put(array.astype(blank.dtype)))
-    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+    return read_tree(npz, template, "state")

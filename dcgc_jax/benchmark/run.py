@@ -18,7 +18,6 @@ from dcgc_jax.benchmark.tasks import fingerprint, load_task
 from dcgc_jax.benchmark.training import Run, train
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
-from dcgc_jax.parallel.executables import make_room
 from dcgc_jax.sweep.checkpoints import Checkpoints
 from dcgc_jax.sweep.config import names
 from dcgc_jax.sweep.results import FILE_NAME, FORMAT, Results, environment, write_json
@@ -95,7 +94,6 @@ def run_benchmark(
     results |= {"environment": environment(batching), "tasks": list(map(describe, tasks))}
     results |= {"runs": [], "reliability": []}
     for job in jobs:
-        make_room()
         name = f"task{config['tasks'].index(job.task.name)}-{job.network.model}"
         parts = _run_job(job, plan, name, checkpoints, out, batching, progress)
         results["runs"] += [record for part in parts for record in part["runs"]]

@@ -12,6 +12,7 @@ from dcgc_jax.cli import user_files as files
 from dcgc_jax.data.tables.binary import array_format
 from dcgc_jax.data.tables.names import key
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.files import replace_together
 
 KIND = "application"
 _OUTPUTS = [files.PROBABILITIES, files.EDGE_WEIGHTS, files.RESULTS]
@@ -43,7 +44,8 @@ def apply(
     probs = result.probs[:, np.argsort(columns)]
     config = {"calibrator": calibrator, "edges": edges, "logits": logits, "features": features}
     options = {"method": fitted.method, "probabilities": probabilities, "undirected": undirected}
-    files.write_outputs(out, tables, probs, result, {"kind": KIND, "config": config | options})
+    with replace_together(out, _OUTPUTS) as new:
+        files.write_outputs(new, tables, probs, result, {"kind": KIND, "config": config | options})
 
     console = Console(highlight=False)
     console.out(f"{fitted.method} on {len(probs):,} nodes and {len(result.edge_weights):,} edges")

@@ -14,6 +14,7 @@ from dcgc_jax.cli import user_files as files
 from dcgc_jax.data.tables import read_labels
 from dcgc_jax.errors import InputError
 from dcgc_jax.report.terminal import print_table
+from dcgc_jax.storage.files import replace_together
 from dcgc_jax.validation.scores import log_probabilities
 
 KIND = "calibration"
@@ -74,10 +75,11 @@ def calibrate(
         "splits": {"train": int(train.sum()), "val": int(val.sum()), "test": int(test.sum())},
         "evaluation": evaluation,
     }
-    result.calibrator.save(
-        out / files.CALIBRATOR, node_ids=tables.node_ids, class_names=tables.class_names
-    )
-    files.write_outputs(out, tables, result.probs, result, report)
+    with replace_together(out, _OUTPUTS) as new:
+        result.calibrator.save(
+            new / files.CALIBRATOR, node_ids=tables.node_ids, class_names=tables.class_names
+        )
+        files.write_outputs(new, tables, result.probs, result, report)
 
     console = Console(highlight=False)
     console.out(

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.splits import Splits
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import Graph, limits, make_graph
+from dcgc_jax.graph import Graph, make_graph
+from dcgc_jax.validation import limits
 
 MAX_DENSE_BYTES = 256 * 2**20
 """Sparse features stay sparse if their dense form would be larger than this."""

@@ -10,8 +10,8 @@ from pathlib import Path
 from dcgc_jax.data import download
 from dcgc_jax.data.dataset import Dataset, assemble
 from dcgc_jax.data.registry import Entry, Layout
-from dcgc_jax.data.streams import reading
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import reading
 
 _log = logging.getLogger("dcgc_jax")
 

@@ -8,7 +8,7 @@ from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.dataset import Dataset, assemble
 from dcgc_jax.data.splits import check_integer
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.validation import limits
 
 _WITHIN = 0.9  # Share of the edges that are drawn inside a community.
 _SIGNAL = 1.2  # Length of a community's mean feature vector; the noise has unit variance.

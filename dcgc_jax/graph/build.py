@@ -9,9 +9,9 @@ import scipy.sparse
 from jax.experimental.sparse import BCSR
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph.limits import MAX_EDGES, MAX_NODES
 from dcgc_jax.graph.sparsity import Sparsity, make_sparsity
 from dcgc_jax.validation.arrays import as_finite, as_numbers
+from dcgc_jax.validation.limits import MAX_EDGES, MAX_NODES
 
 Graph: TypeAlias = jraph.GraphsTuple
 

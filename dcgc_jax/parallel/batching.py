@@ -9,7 +9,6 @@ import jax
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel.blas import one_blas_thread
 from dcgc_jax.parallel.edges import across_edges
-from dcgc_jax.parallel.executables import make_room
 from dcgc_jax.parallel.one_device import mapped, vmapped
 from dcgc_jax.parallel.seeds import across_seeds
 
@@ -59,7 +58,6 @@ def run_batch(
     seconds = 0.0
     for indices in groups.values():
         outputs: list[Any] = []
-        make_room()
         with one_blas_thread():
             for finished, spent in run(function, [calls[i] for i in indices], room):
                 outputs += finished

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from dcgc_jax.parallel.calls import (
     timed,
     working_bytes,
 )
+from dcgc_jax.parallel.programs import compiled
 
 _MAX_THREADS = 8
 # With a call on every core, splitting loops between cores gains nothing, and it keeps some of them
@@ -37,16 +38,12 @@ def count_threads() -> int:
     return min(count_cores(), _MAX_THREADS)
 
 
-@lru_cache(maxsize=128)
-def _jitted(function: Callable[..., Any], whole_loops: bool) -> Any:
-    options: dict[str, Any] = _WIDE_VECTORS | (_WHOLE_LOOPS if whole_loops else {})
-    return jax.jit(function, compiler_options=options if jax.default_backend() == "cpu" else None)
-
-
 def mapped(function: Callable[..., Any], calls: list[tuple], room: float) -> Finished:
     """A thread takes the next call as soon as its own has ended."""
     threads = count_threads()
-    program = _jitted(function, len(calls) >= threads).lower(*calls[0]).compile()
+    options: dict[str, Any] = _WIDE_VECTORS | (_WHOLE_LOOPS if len(calls) >= threads else {})
+    on_cpu = jax.default_backend() == "cpu"
+    program = compiled(function, **options if on_cpu else {}).executable(*calls[0])
     pool = ThreadPoolExecutor(round_size(threads, room / working_bytes(program)))
     try:
         for output, seconds in pool.map(partial(timed, program), calls):
@@ -55,14 +52,15 @@ def mapped(function: Callable[..., Any], calls: list[tuple], room: float) -> Fin
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-@lru_cache(maxsize=128)
-def _with_batch_axis(function: Callable[..., Any], structure: Any, axes: tuple, size: int) -> Any:
+def _with_batch_axis(
+    function: Callable[..., Any], structure: Any, axes: tuple, size: int, *leaves: jax.Array
+) -> Any:
     """`function` of its arguments' leaves, batched over `size` calls."""
 
-    def flat(*leaves: jax.Array) -> Any:
-        return function(*jax.tree.unflatten(structure, leaves))
+    def flat(*own: jax.Array) -> Any:
+        return function(*jax.tree.unflatten(structure, own))
 
-    return jax.jit(jax.vmap(flat, in_axes=axes, axis_size=size))
+    return jax.vmap(flat, in_axes=axes, axis_size=size)(*leaves)
 
 
 def vmapped(function: Callable[..., Any], calls: list[tuple], room: float) -> Finished:
@@ -73,15 +71,15 @@ def vmapped(function: Callable[..., Any], calls: list[tuple], room: float) -> Fi
     def arguments(start: int, size: int) -> list[jax.Array]:
         return [c[0] if is_shared(c) else jnp.stack(in_rounds(c, start, size)) for c in columns]
 
-    def compiled(size: int) -> jax.stages.Compiled:
+    def executable(size: int) -> jax.stages.Compiled:
         shapes = jax.eval_shape(lambda: arguments(0, size))
-        return _with_batch_axis(function, structure, axes, size).lower(*shapes).compile()
+        return compiled(_with_batch_axis, function, structure, axes, size).executable(*shapes)
 
-    size, program = len(calls), compiled(len(calls))
+    size, program = len(calls), executable(len(calls))
     stacked = sum(x.nbytes for column in columns if not is_shared(column) for x in column)
     if (needed := working_bytes(program) + stacked) > room:
         size = round_size(size, size * room / needed)
-        program = compiled(size)
+        program = executable(size)
     for start in range(0, len(calls), size):
         output, seconds = timed(program, arguments(start, size))
         yield rows_of(output, min(size, len(calls) - start)), seconds

@@ -1,35 +1,101 @@
-"""Atomic file writing."""
+"""Writing a file, or a set of files, whole or not at all."""
 
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from dcgc_jax.errors import InputError
+
+_unfinished: set[Path] = set()
+_lock = threading.RLock()  # held while something unfinished is created or put in place
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once the block has ended without error."""
     path = Path(path)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("xb") as stream:
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror or error}") from error
+    with _writing(path), _scratch(path.parent) as scratch:
+        with (scratch / "file").open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        with _lock:
+            (scratch / "file").replace(path)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_write(path) as stream:
         stream.write(text.encode())
+
+
+@contextmanager
+def replace_together(folder: str | os.PathLike[str], names: Iterable[str]) -> Iterator[Path]:
+    """Yield an empty folder, whose files replace those in `folder` if the block ends without error.
+
+    `names` are all the relative paths that the job may write, in the order in which they are put
+    in place. One that the block did not write is removed from `folder`. Other files stay.
+    """
+    folder = Path(folder)
+    with _writing(folder), _scratch(folder) as scratch:
+        new, names = scratch / "new", list(names)
+        new.mkdir()
+        try:
+            yield new
+        except InputError as error:
+            raise InputError(str(error).replace(str(new), str(folder))) from error
+        if taken := [folder / name for name in names if (folder / name).is_dir()]:
+            raise InputError(f"{taken[0]}: cannot write: it is a folder")
+        # Every old file leaves before a new one arrives, so not even a crash can mix them.
+        moves = [(folder / name, scratch / "old" / name) for name in reversed(names)]
+        _move_all(moves + [(new / name, folder / name) for name in names])
+
+
+def abandon_writes() -> None:
+    """Remove all that is half written, and hold up every further write. For a process's end."""
+    _lock.acquire()
+    for scratch in _unfinished:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Move each source that exists. A failure moves them all back."""
+    done = []
+    with _lock:
+        try:
+            for source, target in moves:
+                if os.path.lexists(source):
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    done.append((source, target))
+                    shutil.move(source, target)
+        except BaseException:
+            for source, target in reversed(done):
+                with suppress(OSError):
+                    shutil.move(target, source)
+            raise
+
+
+@contextmanager
+def _scratch(parent: Path) -> Iterator[Path]:
+    scratch = parent / f".{os.urandom(8).hex()}.part"
+    try:
+        with _lock:
+            _unfinished.add(scratch)
+            scratch.mkdir(parents=True)
+        yield scratch
+    finally:
+        with _lock:
+            shutil.rmtree(scratch, ignore_errors=True)
+            _unfinished.discard(scratch)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror or error}") from error

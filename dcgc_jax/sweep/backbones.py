@@ -14,6 +14,7 @@ from dcgc_jax.calibrators.folds import fold_epochs, held_out_masks
 from dcgc_jax.data import Dataset, Splits
 from dcgc_jax.errors import InputError
 from dcgc_jax.models import FrozenBackbone, Recipe, prepare_features, recipe_for, train_backbone
+from dcgc_jax.parallel.programs import compiled
 from dcgc_jax.sweep.checkpoints import Checkpoints
 from dcgc_jax.sweep.progress import Stages
 
@@ -35,7 +36,7 @@ def _key(seed: np.uint32, split: int, purpose: int, index: int) -> jax.Array:
     return fold_in(fold_in(fold_in(jax.random.key(seed), split), purpose), index)
 
 
-_logits = jax.jit(lambda model, multipliers: model(multipliers))
+_logits = compiled(lambda model, multipliers: model(multipliers))
 
 
 class Backbones:

@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from dcgc_jax.data.arrays import open_npz
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import open_npz
 from dcgc_jax.storage.files import atomic_write
 from dcgc_jax.sweep.results import FILE_NAME, FORMAT, read_json, write_json
 

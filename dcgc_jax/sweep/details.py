@@ -9,6 +9,7 @@ import numpy as np
 
 from dcgc_jax.data import Dataset
 from dcgc_jax.metrics import ece_by_group, reliability
+from dcgc_jax.parallel.programs import compiled
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.methods import Batch
 
@@ -35,7 +36,7 @@ def describe(fits: Batch, backbones: Backbones) -> dict[str, Any]:
     for split, (train, test) in enumerate(zip(splits.train, splits.test, strict=True)):
         distance = _group(hops_from(train, senders, receivers, DISTANCES[-1]), DISTANCES)
         summaries += [
-            _summarise(fits.at(split, run).logits, data.labels, test, degree, distance)
+            compiled(_summarise)(fits.at(split, run).logits, data.labels, test, degree, distance)
             for run in range(fits.runs)
         ]
     details = {key: _pool([own[key] for own in summaries]) for key in summaries[0]}
@@ -94,7 +95,6 @@ def _labels(lowest: Sequence[int]) -> list[str]:
     return [f"{a}" if a == b else f"{a}–{b}" for a, b in spans] + [f"{lowest[-1]}+"]
 
 
-@jax.jit
 def _summarise(
     logits: jax.Array, labels: jax.Array, mask: jax.Array, degree: jax.Array, distance: jax.Array
 ) -> dict[str, dict[str, jax.Array]]:

@@ -7,9 +7,9 @@ import numpy as np
 from dcgc_jax.data import Dataset
 from dcgc_jax.metrics import accuracy, brier, ece, ece_noise_floor, nll
 from dcgc_jax.models.optimise import masked_mean
+from dcgc_jax.parallel.programs import compiled
 
 
-@jax.jit
 def _scores(
     logits: jax.Array, labels: jax.Array, mask: jax.Array, posterior: jax.Array | None
 ) -> dict[str, jax.Array]:
@@ -23,4 +23,5 @@ def _scores(
 
 def score(logits: jax.Array, data: Dataset, mask: np.ndarray) -> dict[str, float]:
     """The metrics of a `results.json` record, on the nodes in `mask`."""
-    return {k: float(v) for k, v in _scores(logits, data.labels, mask, data.posterior).items()}
+    scores = compiled(_scores)(logits, data.labels, mask, data.posterior)
+    return {name: float(value) for name, value in scores.items()}

@@ -13,7 +13,7 @@ from dcgc_jax.benchmark.tasks.graphsets import MAX_CODES, label_counts, starts
 from dcgc_jax.data.splits import check_integer
 from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.validation import limits
 from dcgc_jax.validation.arrays import as_numbers
 
 SETTINGS = (

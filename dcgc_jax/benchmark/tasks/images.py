@@ -12,8 +12,8 @@ from dcgc_jax.benchmark.tasks.graphsets import concatenate
 from dcgc_jax.benchmark.tasks.pickles import as_array, load_pickle, refusing
 from dcgc_jax.benchmark.tasks.splits import choose, share, stratified_folds
 from dcgc_jax.benchmark.tasks.superpixels import INSTALL, region_graph, superpixel_graphs
-from dcgc_jax.data.streams import File
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File
 
 
 class _Format(NamedTuple):

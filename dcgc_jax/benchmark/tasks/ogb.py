@@ -8,10 +8,10 @@ import numpy as np
 from dcgc_jax.benchmark.task import GraphSet, Metric, Split, Task
 from dcgc_jax.benchmark.tasks import graphsets, places
 from dcgc_jax.benchmark.tasks.numbers import Numbers, read_numbers
-from dcgc_jax.data.streams import File
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.storage.streams import File
+from dcgc_jax.validation import limits
 
 _log = logging.getLogger("dcgc_jax")
 _REQUIRED = ("num-node-list", "num-edge-list", "edge", "graph-label")

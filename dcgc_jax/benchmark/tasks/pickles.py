@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from dcgc_jax.data.formats.pickles import _Array, _Record, _Unpickler
-from dcgc_jax.data.streams import File, open_binary
 from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File, open_binary
 
 _STORAGES = {
     "BoolStorage": "?",

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.data.locate import cache_dir, data_dirs
-from dcgc_jax.data.streams import File, open_zip, reading
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File, open_zip, reading
 
 DataDir = str | os.PathLike[str] | None
 Reader = Callable[[Path, dict[str, File]], Task | None]

@@ -15,8 +15,8 @@ from dcgc_jax.benchmark.tasks import cora, correlated, images, ogb, places, sbm,
 from dcgc_jax.benchmark.tasks.check import check_scale, check_task
 from dcgc_jax.benchmark.tasks.places import DataDir
 from dcgc_jax.benchmark.tasks.splits import shrink
-from dcgc_jax.data.streams import reading
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import reading
 
 _log = logging.getLogger("dcgc_jax")
 _NAME = re.compile(r"\w[\w-]*")

@@ -13,8 +13,8 @@ from dcgc_jax.benchmark.tasks.graphsets import concatenate, one_graph
 from dcgc_jax.benchmark.tasks.splits import choose, consecutive, scaled, share, stream
 from dcgc_jax.benchmark.tasks.tour_cache import cached_tours
 from dcgc_jax.benchmark.tasks.tsp_text import Instance, holds_instances, read_instances
-from dcgc_jax.data.streams import File
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File
 
 _ENDINGS = tuple(f"{part}.txt" for part in Split._fields)
 _N_NEIGHBOUR = 25

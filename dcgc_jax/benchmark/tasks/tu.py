@@ -14,8 +14,8 @@ from dcgc_jax.benchmark.tasks.splits import stratified_folds
 from dcgc_jax.data import download
 from dcgc_jax.data.formats.detect import read_path
 from dcgc_jax.data.registry import Entry, Layout
-from dcgc_jax.data.streams import File
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 ENDINGS = ("_A.txt", "_graph_indicator.txt", "_graph_labels.txt")

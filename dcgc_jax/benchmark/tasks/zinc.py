@@ -11,9 +11,9 @@ from dcgc_jax.benchmark.tasks import places
 from dcgc_jax.benchmark.tasks.graphsets import concatenate, one_graph
 from dcgc_jax.benchmark.tasks.pickles import as_array, load_pickle, refusing
 from dcgc_jax.benchmark.tasks.splits import consecutive
-from dcgc_jax.data.streams import File
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File
 
 _N_ATOM_CODE, _N_BOND_CODE = 28, 4
 _KEYS = ("num_atom", "atom_type", "bond_type", "logP_SA_cycle_normalized")

@@ -13,8 +13,8 @@ from dcgc_jax.benchmark.settings import Schedule
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.tasks.check import fingerprint
 from dcgc_jax.benchmark.training.state import Epoch, Run, Snapshot, State
-from dcgc_jax.data.arrays import Npz, open_npz
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import Npz, open_npz
 from dcgc_jax.storage.files import atomic_write
 
 FORMAT = 1

@@ -18,7 +18,7 @@ from dcgc_jax.benchmark.models.parts import MOMENTUM
 from dcgc_jax.benchmark.models.registry import variable_shapes
 from dcgc_jax.benchmark.settings import Schedule
 from dcgc_jax.benchmark.task import Task
-from dcgc_jax.benchmark.training.state import Epoch, Layout, Run, Running, Snapshot, next_rate
+from dcgc_jax.benchmark.training.state import Epoch, Run, Running, Snapshot, VectorShapes, next_rate
 from dcgc_jax.benchmark.training.steps import (
     Recipe,
     evaluate,
@@ -28,6 +28,7 @@ from dcgc_jax.benchmark.training.steps import (
     step_if,
 )
 from dcgc_jax.errors import InputError
+from dcgc_jax.parallel.programs import compiled
 
 _SETTLING_BATCHES = 16
 
@@ -36,10 +37,8 @@ class Stopped(Exception):
     """Ends a thread's work after another thread has failed or the user has interrupted."""
 
 
-@lru_cache(maxsize=32)
-def _jitted(function: Callable[..., Any], recipe: Recipe, mapped: bool) -> Any:
-    bound = partial(function, recipe)
-    return jax.jit(jax.vmap(bound) if mapped else bound)
+def _for_each_run(function: Callable[..., Any], recipe: Recipe, *args: Any) -> Any:
+    return jax.vmap(partial(function, recipe))(*args)
 
 
 class Trainer:
@@ -48,8 +47,8 @@ class Trainer:
     def __init__(self, task: Task, network: Network, schedule: Schedule) -> None:
         self._task, self._schedule = task, schedule
         shapes = {"batch_stats": {}, **variable_shapes(network, task)}
-        layouts = Layout.of(shapes["params"]), Layout.of(shapes["batch_stats"])
-        self._recipe = Recipe(network, task.metric, schedule.weight_decay, *layouts)
+        vectors = VectorShapes.of(shapes["params"]), VectorShapes.of(shapes["batch_stats"])
+        self._recipe = Recipe(network, task.metric, schedule.weight_decay, *vectors)
         self.blank = first_state(jax.tree.map(lambda x: np.zeros(x.shape), shapes))
         loops = network.architecture.self_loops
         self._batcher = Batcher(task, schedule.batch_size, self_loops=loops)
@@ -154,8 +153,8 @@ class Trainer:
         if key not in self._programs:
             with self._lock:
                 if key not in self._programs:
-                    jitted = _jitted(function, self._recipe, count > 1)
-                    self._programs[key] = jitted.lower(*args).compile()
+                    static = (_for_each_run, function) if count > 1 else (function,)
+                    self._programs[key] = compiled(*static, self._recipe).executable(*args)
         return self._programs[key]
 
     def _check_finite(self, running: Running, loss: float) -> None:

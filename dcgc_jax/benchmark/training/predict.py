@@ -1,6 +1,5 @@
 """A trained network on any list of graphs, under any edge weights."""
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,10 +12,10 @@ from dcgc_jax.benchmark.models import Network, Outputs
 from dcgc_jax.benchmark.settings import default_schedule
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.errors import InputError
+from dcgc_jax.parallel.programs import compiled
 
 
-@partial(jax.jit, static_argnums=0)
-def forward(network: Network, variables: Any, batch: Batch) -> Outputs:
+def _forward(network: Network, variables: Any, batch: Batch) -> Outputs:
     """The network in evaluation. Under `grad` it keeps only its inputs, and runs again."""
     return jax.checkpoint(network.apply)(variables, batch)
 
@@ -52,7 +51,8 @@ class Predictor:
             weights = xp.concatenate([weights, xp.ones(1, xp.float32)])
             pairs = zip(batches, self.edge_ids, strict=True)
             batches = tuple(batch.replace(weights=weights[ids]) for batch, ids in pairs)  # type: ignore[attr-defined]
-        parts = zip(*(forward(self.network, self.variables, b) for b in batches), strict=True)
+        run = compiled(_forward, self.network)
+        parts = zip(*(run(self.variables, batch) for batch in batches), strict=True)
         rows = self.output_rows, self.node_rows, self.node_rows
         return Outputs(*(xp.concatenate(x)[real] for x, real in zip(parts, rows, strict=True)))
 

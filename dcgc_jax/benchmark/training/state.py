@@ -40,14 +40,14 @@ class State(NamedTuple):
     optimiser: Any
 
 
-class Layout(NamedTuple):
+class VectorShapes(NamedTuple):
     """The structure and shapes of a pytree that is kept as one vector. Hashable."""
 
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def of(cls, tree: Any) -> "Layout":
+    def of(cls, tree: Any) -> "VectorShapes":
         leaves, structure = jax.tree.flatten(tree)
         return cls(structure, tuple(x.shape for x in leaves))
 

@@ -9,7 +9,7 @@ import optax
 
 from dcgc_jax.benchmark.batches import Batch
 from dcgc_jax.benchmark.models import Network
-from dcgc_jax.benchmark.training.state import Layout, State, pack
+from dcgc_jax.benchmark.training.state import State, VectorShapes, pack
 
 _ADAM = optax.scale_by_adam()
 
@@ -20,8 +20,8 @@ class Recipe(NamedTuple):
     network: Network
     metric: str
     weight_decay: float
-    params: Layout
-    batch_stats: Layout
+    params: VectorShapes
+    batch_stats: VectorShapes
 
     def variables(self, state: State) -> dict[str, Any]:
         params, stats = self.params.unpack(state.params), self.batch_stats.unpack(state.batch_stats)

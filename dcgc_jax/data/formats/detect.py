@@ -9,8 +9,8 @@ from dcgc_jax.data.formats.folder import has_tables, read_tables
 from dcgc_jax.data.formats.linqs import read_linqs
 from dcgc_jax.data.formats.npz import read_npz
 from dcgc_jax.data.formats.planetoid import PARTS, read_planetoid
-from dcgc_jax.data.streams import File, open_zip, reading
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File, open_zip, reading
 
 _SUPPORTED = (
     "a folder of edges, features and labels tables; a gnn-benchmark or heterophilous .npz; or "

@@ -1,11 +1,11 @@
 """DGL's layout of Reddit (Hamilton et al., 2017): `reddit_data.npz` and `reddit_graph.npz`."""
 
-from dcgc_jax.data.arrays import open_npz
 from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.splits import Splits
-from dcgc_jax.data.streams import File
 from dcgc_jax.data.tables.binary import read_sparse
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import open_npz
+from dcgc_jax.storage.streams import File
 
 FILES = ("reddit_data.npz", "reddit_graph.npz")
 

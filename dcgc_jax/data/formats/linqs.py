@@ -3,13 +3,13 @@
 import numpy as np
 
 from dcgc_jax.data.contents import Contents
-from dcgc_jax.data.streams import File, check_size
 from dcgc_jax.data.tables.edges import linqs_cells, read_cites
 from dcgc_jax.data.tables.names import Names, key
 from dcgc_jax.data.tables.numbers import NumberRows
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.storage.streams import File, check_size
+from dcgc_jax.validation import limits
 
 
 def read_linqs(folder: File, name: str) -> Contents:

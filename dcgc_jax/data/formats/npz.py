@@ -2,11 +2,11 @@
 
 import scipy.sparse as sp
 
-from dcgc_jax.data.arrays import Npz, check_range, checked_csr, integers, open_npz
 from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.splits import Splits
-from dcgc_jax.data.streams import File
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import Npz, check_range, checked_csr, integers, open_npz
+from dcgc_jax.storage.streams import File
 
 
 def read_npz(path: File) -> Contents:

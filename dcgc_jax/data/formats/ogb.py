@@ -4,12 +4,12 @@ import warnings
 
 import numpy as np
 
-from dcgc_jax.data.arrays import check_range
 from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.splits import Splits
-from dcgc_jax.data.streams import File
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import check_range
+from dcgc_jax.storage.streams import File
 
 FILES = tuple(
     f"raw/{name}.csv.gz"

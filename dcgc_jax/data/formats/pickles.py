@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from dcgc_jax.data.arrays import checked_csr
-from dcgc_jax.data.streams import File, open_binary
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import checked_csr
+from dcgc_jax.storage.streams import File, open_binary
 
 
 class _Record:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from dcgc_jax.data.arrays import Npz, check_range, checked_csr, checked_shape, integers
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import Npz, check_range, checked_csr, checked_shape, integers
 
 
 def array_format(path: Path) -> str | None:

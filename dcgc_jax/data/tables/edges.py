@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from dcgc_jax.data.arrays import Npz, integers, open_npz, read_npy
-from dcgc_jax.data.streams import File, check_size
 from dcgc_jax.data.tables.binary import array_format, find, is_sparse, main_array, read_sparse
 from dcgc_jax.data.tables.cells import BLANKS
 from dcgc_jax.data.tables.names import Names
@@ -16,7 +14,9 @@ from dcgc_jax.data.tables.numbers import NumberRows, first_non_finite, is_number
 from dcgc_jax.data.tables.table import Columns, Schema, open_table
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.storage.arrays import Npz, integers, open_npz, read_npy
+from dcgc_jax.storage.streams import File, check_size
+from dcgc_jax.validation import limits
 
 _SOURCE = ("source", "src", "from", "sender", "senders", "sourceid", "fromnodeid")
 _TARGET = ("target", "dst", "to", "receiver", "receivers", "targetid", "tonodeid", "destination")

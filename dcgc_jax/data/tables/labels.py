@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcgc_jax.data.arrays import Npz, check_range, integers, open_npz, read_npy
 from dcgc_jax.data.tables.binary import array_format, find, main_array
 from dcgc_jax.data.tables.cells import MISSING
 from dcgc_jax.data.tables.names import Names, is_integer, key
 from dcgc_jax.data.tables.table import NODE_COLUMN, Columns, Schema, open_table
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import Npz, check_range, integers, open_npz, read_npy
 
 _PARTS = ("train", "val", "test")
 _SPELLINGS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from dcgc_jax.data.arrays import open_npz, read_npy
-from dcgc_jax.data.streams import check_size
 from dcgc_jax.data.tables.binary import array_format, is_sparse, main_array, read_sparse
 from dcgc_jax.data.tables.cells import MISSING
 from dcgc_jax.data.tables.names import key
 from dcgc_jax.data.tables.numbers import NumberRows, first_non_finite, is_number, non_finite
 from dcgc_jax.data.tables.table import NODE_COLUMN, Columns, Schema, Table, open_table, plain
 from dcgc_jax.errors import CalibrationWarning, InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.storage.arrays import open_npz, read_npy
+from dcgc_jax.storage.streams import check_size
+from dcgc_jax.validation import limits
 
 _SCORE_ARRAYS = ("logits", "scores", "probs", "probabilities")
 _FEATURE_ARRAYS = ("features", "x")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dcgc_jax.data.arrays import check_range
 from dcgc_jax.data.tables.cells import BLANKS
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import check_range
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

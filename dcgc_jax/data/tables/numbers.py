@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dcgc_jax.data.streams import File, check_size
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.storage.streams import File, check_size
+from dcgc_jax.validation import limits
 
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)

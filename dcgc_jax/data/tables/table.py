@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NoReturn
 
-from dcgc_jax.data.streams import File
 from dcgc_jax.data.tables.cells import BLANKS, unescape
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File
 
 NODE_COLUMN = ("node", "nodeid", "id")
 

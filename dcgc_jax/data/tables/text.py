@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from dcgc_jax.data.streams import File, open_binary
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File, open_binary
 
 MAX_LINE = 2**24
 """Most characters in one line."""

@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.lib import format as npy
 
-from dcgc_jax.data.streams import File, check_size, open_binary, open_named, open_zip
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import limits
+from dcgc_jax.storage.streams import File, check_size, open_binary, open_named, open_zip
+from dcgc_jax.validation import limits
 
 _CHUNK = 2**24
 
