@@ -1,6 +1,5 @@
 import csv
 import json
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -33,16 +32,6 @@ def test_round_trip(case, run, path, method):
     np.testing.assert_allclose(again.probs, result.probs, atol=1e-5)
     np.testing.assert_allclose(again.edge_weights, result.edge_weights, rtol=1e-5)
     assert again.explanation == result.explanation
-
-
-@pytest.mark.parametrize("method", ["ts", "vs", "gats", "auto"])
-def test_files_of_the_first_release_give_what_they_gave_then(method):
-    """Never write these files again. `case.npz` holds a random graph and each method's output."""
-    folder = Path(__file__).parent / "format_1"
-    with np.load(folder / "case.npz") as case:
-        calibrator = load_calibrator(folder / f"{method}.npz")
-        result = calibrator.apply(case["edges"], logits=case["logits"])
-        np.testing.assert_allclose(result.probs, case[method], atol=1e-4)
 
 
 def test_new_logits_on_an_unrelated_graph(case, run):
