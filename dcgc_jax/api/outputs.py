@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dcgc_jax.data.tables import write_table
+from dcgc_jax.data.tables.write import Coded, write_columns
 from dcgc_jax.graph import Graph
 from dcgc_jax.validation.ids import as_names
 
@@ -32,12 +32,9 @@ class Calibrated:
     def save_edge_weights(
         self, path: str | os.PathLike[str], node_ids: Sequence[object] | None = None
     ) -> None:
-        """Write `source,target,weight,multiplier`, where the weight is the new one."""
+        """Write `source,target,weight,multiplier`, with the new weight, as CSV or `.parquet`."""
         ids = as_names("node_ids", node_ids, len(self.probs))
-        senders, receivers = (
-            map(ids.__getitem__, np.asarray(ends).tolist())
-            for ends in (self._graph.senders, self._graph.receivers)
-        )
+        ends = (Coded(ids, np.asarray(end)) for end in (self._graph.senders, self._graph.receivers))
         weights = np.asarray(self._graph.edges) * self.edge_weights
-        rows = zip(senders, receivers, weights, self.edge_weights, strict=True)
-        write_table(path, ["source", "target", "weight", "multiplier"], rows)
+        header = ["source", "target", "weight", "multiplier"]
+        write_columns(path, header, [*ends, weights, self.edge_weights])

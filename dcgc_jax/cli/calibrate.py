@@ -4,22 +4,23 @@ from typing import Annotated, Any
 
 import numpy as np
 from rich.console import Console
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from typer import Option
 
 from dcgc_jax import api
 from dcgc_jax.api.estimate import scores
 from dcgc_jax.api.needs import check_method
 from dcgc_jax.cli import user_files as files
-from dcgc_jax.data.tables import read_labels
+from dcgc_jax.data.tables.labels import Labels, label_table
+from dcgc_jax.data.tables.table import Columns
 from dcgc_jax.errors import InputError
 from dcgc_jax.report.terminal import print_table
 from dcgc_jax.storage.files import replace_together
 from dcgc_jax.validation.scores import log_probabilities
 
 KIND = "calibration"
-_OUTPUTS = [files.PROBABILITIES, files.EDGE_WEIGHTS, files.CALIBRATOR, files.RESULTS]
 _FEW_NODES = 200
+_MOST_GROUPS = 20
 # Heading, scale and decimals.
 _COLUMNS = {
     "ece": ("ECE %", 100, 2),
@@ -43,12 +44,38 @@ def calibrate(
         bool, Option("--keep-predictions", help="Never change a node's predicted class.")
     ] = False,
     seed: Annotated[int, Option(help="Decides all that is random.")] = 0,
+    format: files.FormatOption = files.Format.csv,
+    node_column: files.NodeColumn = None,
+    source_column: files.SourceColumn = None,
+    target_column: files.TargetColumn = None,
+    weight_column: files.WeightColumn = None,
+    score_columns: files.ScoreColumns = None,
+    label_column: Annotated[str | None, files.column_option("The labels.")] = None,
+    split_column: Annotated[str | None, files.column_option("The split, in --labels.")] = None,
+    group_column: Annotated[
+        str | None, files.column_option("Groups in --labels, each scored on its test nodes.")
+    ] = None,
 ) -> None:
     """Calibrate your model's logits on your graph, from files."""
     check_method(method, has_model=False)
-    out = files.check_folder(folder, KIND, _OUTPUTS, [edges, logits, labels, features])
-    tables = files.read_tables(edges, logits, features, probabilities, undirected)
-    classes, train, val, test = read_labels(labels, tables.node_ids, tables.class_names)
+    outputs = [*format.tables(), files.CALIBRATOR, files.RESULTS]
+    own = Columns(
+        node_column,
+        label_column,
+        split_column,
+        source_column,
+        target_column,
+        weight_column,
+        files.score_names(score_columns),
+        group_column,
+    )
+    out, replaced = files.check_folder(folder, KIND, outputs, [edges, logits, labels, features])
+    tables = files.read_tables(edges, logits, features, probabilities, undirected, own)
+    given = tables.scores
+    known = label_table(labels, given.nodes, given.class_names, own, multilabel=False)
+    classes, (train, val, test) = known.labels, known.splits()
+    original = log_probabilities(given.values) if probabilities else given.values
+    given.check_classes(classes, original)
     if not val.any():
         raise InputError(
             f"{labels}: no node is in the val split; calibration needs labelled nodes that the "
@@ -58,28 +85,30 @@ def calibrate(
         tables.graph,
         classes,
         val,
-        logits=tables.scores,
+        logits=given.values,
         train_mask=train,
         method=method,
         seed=seed,
         keep_predictions=keep_predictions,
         probabilities=probabilities,
     )
-    original = log_probabilities(tables.scores) if probabilities else tables.scores
     evaluation = _evaluate(result, original, classes, val, test)
+    groups = _by_group(result, original, known, test)
     config = {"edges": edges, "logits": logits, "labels": labels, "features": features}
     options = {"method": method, "seed": seed, "keep_predictions": keep_predictions}
+    options |= {"format": format.value, "columns": own._asdict()}
     report = {
         "kind": KIND,
         "config": config | options | {"probabilities": probabilities, "undirected": undirected},
         "splits": {"train": int(train.sum()), "val": int(val.sum()), "test": int(test.sum())},
         "evaluation": evaluation,
+        "groups": groups,
     }
-    with replace_together(out, _OUTPUTS) as new:
+    with replace_together(out, replaced) as new:
         result.calibrator.save(
-            new / files.CALIBRATOR, node_ids=tables.node_ids, class_names=tables.class_names
+            new / files.CALIBRATOR, node_ids=given.node_ids, class_names=given.class_names
         )
-        files.write_outputs(new, tables, result.probs, result, report)
+        files.write_outputs(new, format, tables, result.probs, result, report)
 
     console = Console(highlight=False)
     console.out(
@@ -90,8 +119,18 @@ def calibrate(
     if "summary" in result.explanation:
         console.out(result.explanation["summary"])
     _print_evaluation(console, evaluation)
+    if groups:
+        rows = [
+            [g["name"], f"{g['nodes']:,}", f"{g['before']:.4f}", f"{g['after']:.4f}"]
+            for g in groups
+        ]
+        print_table(
+            console, ["Group", "Test nodes", "NLL before", "NLL after"], rows[:_MOST_GROUPS]
+        )
+    elif group_column:
+        console.out("No group has a test node, so none is scored.")
     console.out(f"Predicted classes changed: {files.count_changed(tables, result.probs):,}")
-    console.out(f"Wrote {', '.join(_OUTPUTS)} to {out}")
+    console.out(f"Wrote {', '.join(outputs)} to {out}")
 
 
 def _evaluate(
@@ -120,6 +159,30 @@ def _evaluate(
         "before": estimate.before,
         "after": estimate.after,
     }
+
+
+def _by_group(
+    result: api.Calibration, logits: np.ndarray, known: Labels, test: np.ndarray
+) -> list[dict[str, Any]]:
+    """The NLL of each group's test nodes, before and after, with the largest groups first."""
+    if known.groups is None:
+        return []
+    rows = np.flatnonzero(test & (known.groups >= 0))
+    counts = np.bincount(groups := known.groups[rows])
+    before, after = (
+        np.bincount(groups, -log_softmax(z[rows], 1)[np.arange(len(rows)), known.labels[rows]])
+        for z in (logits, result.logits)
+    )
+    return [
+        {
+            "name": known.group_names[g],
+            "nodes": int(n),
+            "before": before[g] / n,
+            "after": after[g] / n,
+        }
+        for g in np.argsort(-counts, kind="stable")
+        if (n := counts[g])
+    ]
 
 
 def _print_evaluation(console: Console, evaluation: dict[str, Any] | None) -> None:

@@ -1,8 +1,10 @@
 """The input and output files that `dcgc calibrate` and `dcgc apply` share."""
 
+import csv
 import json
 import logging
 import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -11,10 +13,10 @@ import scipy.sparse
 from typer import Option
 
 from dcgc_jax.api import Calibrated
-from dcgc_jax.data.tables import read_edges, read_scores, write_table
-from dcgc_jax.data.tables.binary import array_format
-from dcgc_jax.data.tables.matrices import read_features
-from dcgc_jax.data.tables.names import Names
+from dcgc_jax.data.tables.edges import edge_table
+from dcgc_jax.data.tables.matrices import Scores, feature_table, multiclass, score_table
+from dcgc_jax.data.tables.table import USUAL, Columns
+from dcgc_jax.data.tables.write import write_columns
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, make_graph
 from dcgc_jax.sweep.results import FILE_NAME as RESULTS
@@ -22,7 +24,24 @@ from dcgc_jax.sweep.results import write_json
 from dcgc_jax.validation.scores import improper_rows
 from dcgc_jax.version import VERSION
 
-PROBABILITIES, EDGE_WEIGHTS, CALIBRATOR = "probabilities.csv", "edge_weights.csv", "calibrator.npz"
+CALIBRATOR = "calibrator.npz"
+
+
+class Format(StrEnum):
+    """The formats of the output tables."""
+
+    csv = "csv"
+    parquet = "parquet"
+
+    def tables(self) -> list[str]:
+        """The files of the probabilities and of the edge weights."""
+        return [f"probabilities.{self}", f"edge_weights.{self}"]
+
+
+def column_option(help: str) -> Any:
+    """An option that names a column."""
+    return Option(help=help, metavar="COLUMN", rich_help_panel="Columns")
+
 
 EdgesFile = Annotated[str, Option("--edges", help="A table source,target[,weight].")]
 LogitsFile = Annotated[
@@ -38,6 +57,14 @@ ProbabilitiesFlag = Annotated[
 UndirectedFlag = Annotated[
     bool, Option("--undirected", help="Add each missing reverse edge, and merge repeats.")
 ]
+FormatOption = Annotated[Format, Option("--format", help="The format of the output tables.")]
+NodeColumn = Annotated[str | None, column_option("The ids, in every table of nodes.")]
+SourceColumn = Annotated[str | None, column_option("Where each edge starts.")]
+TargetColumn = Annotated[str | None, column_option("Where each edge ends.")]
+WeightColumn = Annotated[str | None, column_option("The edges' weights.")]
+ScoreColumns = Annotated[
+    str | None, column_option("The classes in --logits, as A,B,…; quote a name that has a comma.")
+]
 
 _log = logging.getLogger("dcgc_jax")
 
@@ -45,25 +72,35 @@ _log = logging.getLogger("dcgc_jax")
 class Tables(NamedTuple):
     """A user's graph and scores, in the order of the scores' file."""
 
-    node_ids: tuple[str, ...]
-    class_names: tuple[str, ...]
-    scores: np.ndarray
+    scores: Scores
     graph: Graph
 
 
+def score_names(option: str | None) -> list[str] | None:
+    """The names in `--score-columns`."""
+    return next(csv.reader(option.splitlines(), skipinitialspace=True)) if option else None
+
+
 def read_tables(
-    edges: str, logits: str, features: str | None, probabilities: bool, undirected: bool
+    edges: str,
+    logits: str,
+    features: str | None,
+    probabilities: bool,
+    undirected: bool,
+    columns: Columns = USUAL,
 ) -> Tables:
     """Read the files behind the options of these names."""
-    node_ids, class_names, scores = read_scores(logits)
+    found = multiclass(score_table(logits, columns))
+    node_ids, scores = found.node_ids, found.values
     if probabilities and (improper := improper_rows(scores)).any():
         at = int(improper.argmax())
         raise InputError(
             f"{logits}: the scores of node {node_ids[at]!r} have the sum {scores[at].sum():g} and "
-            f"the minimum {scores[at].min():g}; with --probabilities they must be probabilities"
+            f"the minimum {scores[at].min():g}; with --probabilities they must be probabilities, "
+            f"so each of {list(found.class_names)[:20]} must be a class (see --score-columns)"
         )
-    senders, receivers, weights = read_edges(edges, node_ids)
-    nodes = None if features is None else _read_features(Path(features), node_ids)
+    senders, receivers, weights, *_ = edge_table(edges, found.nodes, columns, typed=False)
+    nodes = None if features is None else feature_table(features, found.nodes, columns)[1]
     try:
         graph = make_graph(
             senders,
@@ -79,7 +116,7 @@ def read_tables(
         _log.info(
             "%s: no edge has its reverse; if direction means nothing, add --undirected", edges
         )
-    return Tables(node_ids, class_names, scores, graph)
+    return Tables(found, graph)
 
 
 def _is_one_way(senders: np.ndarray, receivers: np.ndarray, n_node: int) -> bool:
@@ -89,21 +126,16 @@ def _is_one_way(senders: np.ndarray, receivers: np.ndarray, n_node: int) -> bool
     return matrix.nnz > 0 and matrix.multiply(matrix.T).nnz == 0
 
 
-def _read_features(path: Path, node_ids: tuple[str, ...]) -> Any:
-    ids, values = read_features(path)
-    nodes = Names(node_ids, "node")
-    if array_format(path):
-        positions = nodes.positions(np.arange(len(ids)), path)
-    else:
-        positions = np.array([nodes.position(id_, path, i, "row") for i, id_ in enumerate(ids, 1)])
-    if len(missing := np.setdiff1d(np.arange(len(node_ids)), positions)):
-        raise InputError(f"{path}: node {node_ids[missing[0]]!r} has no row of features")
-    return (values.tocsr() if scipy.sparse.issparse(values) else values)[np.argsort(positions)]
+def check_folder(
+    folder: str, kind: str, names: list[str], inputs: list[str | None]
+) -> tuple[Path, list[str]]:
+    """The output folder, if writing `names` there harms no input and no other command's results.
 
-
-def check_folder(folder: str, kind: str, names: list[str], inputs: list[str | None]) -> Path:
-    """The output folder, if writing `names` there harms no input and no other command's results."""
+    Also gives the files to replace: `names`, and an earlier run's tables in another format.
+    """
     out = Path(folder)
+    earlier_kind, earlier_tables = _earlier(out / RESULTS)
+    names = [name for name in earlier_tables if name not in names] + names
     if not folder or (os.path.exists(out) and not os.path.isdir(out)):
         raise InputError(f"--out: {folder!r} is not a folder")
     for path in (out / name for name in names):
@@ -112,32 +144,38 @@ def check_folder(folder: str, kind: str, names: list[str], inputs: list[str | No
                 raise InputError(f"--out: writing {path} would overwrite the input {given}")
         if os.path.isdir(path):
             raise InputError(f"--out: cannot write {path}: it is a folder")
-    if os.path.exists(out / RESULTS) and _kind_of(out / RESULTS) != kind:
+    if os.path.exists(out / RESULTS) and earlier_kind != kind:
         raise InputError(
             f"--out: {out / RESULTS} does not come from this command; choose another folder"
         )
-    return out
+    return out, names
 
 
-def _kind_of(path: Path) -> object:
+def _earlier(path: Path) -> tuple[object, list[str]]:
     try:
-        return json.loads(path.read_bytes())["kind"]
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        return None
+        results = json.loads(path.read_bytes())
+        return results["kind"], Format(results.get("config", {}).get("format", "csv")).tables()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return None, []
 
 
 def write_outputs(
-    out: Path, tables: Tables, probs: np.ndarray, result: Calibrated, report: dict[str, Any]
+    out: Path,
+    format: Format,
+    tables: Tables,
+    probs: np.ndarray,
+    result: Calibrated,
+    report: dict[str, Any],
 ) -> None:
     """Write the probabilities, the edge weights and, last, `results.json`."""
-    rows = ([node, *row] for node, row in zip(tables.node_ids, probs, strict=True))
-    write_table(out / PROBABILITIES, ["node", *tables.class_names], rows)
-    result.save_edge_weights(out / EDGE_WEIGHTS, tables.node_ids)
+    (of_nodes, of_edges), scores = format.tables(), tables.scores
+    write_columns(out / of_nodes, ["node", *scores.class_names], [scores.node_ids, *probs.T])
+    result.save_edge_weights(out / of_edges, scores.node_ids)
     facts = {
         "version": VERSION,
         "nodes": len(probs),
         "edges": len(result.edge_weights),
-        "class_names": list(tables.class_names),
+        "class_names": list(scores.class_names),
         "changed_predictions": count_changed(tables, probs),
         "explanation": result.explanation,
     }
@@ -146,4 +184,4 @@ def write_outputs(
 
 def count_changed(tables: Tables, probs: np.ndarray) -> int:
     """How many nodes are now predicted to have another class."""
-    return int((probs.argmax(1) != tables.scores.argmax(1)).sum())
+    return int((probs.argmax(1) != tables.scores.values.argmax(1)).sum())

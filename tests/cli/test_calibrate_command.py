@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
 
@@ -121,6 +122,36 @@ def test_features_are_matched_by_node(files, dcgc):
     np.testing.assert_array_equal(graph.nodes, features)
     write_rows("x.csv", ["f", "g"], features[1:], IDS[1:])
     assert "x.csv: node '007' has no row" in dcgc(*FIT, "--features", "x.csv", status=2)
+
+
+def test_parquet_under_other_names_gives_the_same_numbers(files, dcgc):
+    edges, logits, labels = files
+    dcgc(*FIT, "--method", "ts")
+    expected, ids = read_probs("out")[2], np.array(IDS)
+    scores = pd.DataFrame(logits, columns=CLASSES).assign(user=ids, age=np.linspace(20, 70, N))
+    scores.to_parquet("z.parquet")
+    pd.DataFrame({"a": ids[edges[0]], "b": ids[edges[1]], "w": 1.0}).to_parquet("e.parquet")
+    regions = np.resize(["north", "north", "[south]"], N)
+    truth = {"user": ids, "kind": np.char.upper(CLASSES)[labels], "part": SPLITS, "where": regions}
+    pd.DataFrame(truth)[::-1].to_parquet("y.parquet")
+    given = ["--edges", "e.parquet", "--logits", "z.parquet"]
+    given += ["--node-column", "user", "--format", "parquet"]
+    given += ["--source-column", "a", "--target-column", "b", "--weight-column", "w"]
+    fit = ["calibrate", *given, "--method", "ts", "--labels", "y.parquet", "--out", "out"]
+    fit += ["--label-column", "kind", "--split-column", "part", "--group-column", "where"]
+    assert "column 'age': no label names it" in dcgc(*fit, status=2)
+    assert "[south]" in dcgc(*fit, "--score-columns", "z,a,=m")
+    apply = ["apply", "--calibrator", "out/calibrator.npz", *given, "--out", "new"]
+    dcgc(*apply, "--score-columns", "z,a,=m")
+    for folder in ("out", "new"):
+        probs = pd.read_parquet(f"{folder}/probabilities.parquet")
+        assert (list(probs), list(probs.node)) == (["node", *CLASSES], IDS)
+        np.testing.assert_allclose(probs[CLASSES], expected, atol=1e-6)
+        assert list(pd.read_parquet(f"{folder}/edge_weights.parquet").source) == list(ids[edges[0]])
+    assert not Path("out/probabilities.csv").exists()
+    north, rows = read_report()["groups"][0], (SPLITS == "test") & (regions == "north")
+    assert (north["name"], north["nodes"]) == ("north", rows.sum())
+    assert north["after"] == pytest.approx(float(nll(expected, labels, mask=rows)), rel=1e-4)
 
 
 def test_bad_input_writes_nothing(files, dcgc):

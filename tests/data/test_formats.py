@@ -215,7 +215,7 @@ def test_linqs_by_folder_file_and_zip(tmp_path, pairs):
         assert (data.labels.tolist(), pairs(data)) == ([1, 0, 1], PATH_GRAPH)
         assert data.graph.nodes.tolist() == [[1, 0], [0, 1], [1, 1]]
     cites.write_text("007 NA\n007 8\n")
-    with pytest.raises(InputError, match=r"web\.cites, line 2: unknown node '8'"):
+    with pytest.raises(InputError, match=r"web\.cites, line 2.*unknown node '8'"):
         load_dataset(folder)
     cites.unlink()
     with pytest.raises(InputError, match=r"web\.cites: no such file"):
@@ -320,7 +320,7 @@ def test_folder_of_arrays(tmp_path, pairs):
     [
         ("labels.csv", None, "no labels table"),
         ("edges.csv", "source,target\n", "keep one"),
-        ("labels.csv", "node,label\na,EU\nb,NA\n", "line 3: 'NA' may be a class or a missing"),
+        ("labels.csv", "node,label\na,EU\nb,NA\n", "line 3.*'NA' may be a class or a missing"),
         *(
             ("labels.csv", f"node,label\na,cat\nb,{slip}\n", "line 3.*may be one class")
             for slip in ("Cat", "cat.", "ｃａｔ")

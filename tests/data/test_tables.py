@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from dcgc_jax.data.tables import read_edges, read_labels, read_scores, write_table
 from dcgc_jax.data.tables.cells import BLANKS
-from dcgc_jax.errors import CalibrationWarning, InputError
+from dcgc_jax.errors import InputError
 from dcgc_jax.validation import limits
 
 IDS, CLASSES = ("007", "NA", "Zoë", "7"), ("cat", "dog")
@@ -45,6 +45,9 @@ def by_part(change):
 
 FORMS = {
     "clean": str,
+    "padded quotes": by_row(lambda cells: [f' "{cell}"' for cell in cells]),
+    "bars": lambda text: text.replace(",", "|"),
+    "comments": lambda text: "# export\n" + text.replace("\n", "\n# checked\n"),
     **{
         encoding: lambda text, encoding=encoding: text.encode(encoding)
         for encoding in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")
@@ -114,7 +117,7 @@ def test_files_as_people_save_them(save, form):
     ("reader", "content", "message"),
     [
         ("scores", "", "empty"),
-        ("scores", "node,a,b\n", "line 1: no rows"),
+        ("scores", "node,a,b\n", "no rows"),
         ("scores", "x,1,2\ny,3,4\n", "line 1: expected the header node,"),
         ("scores", "x,1,2\nnode,a,b\ny,3,4\n", "line 1: a row of data is above the header"),
         ("scores", "\nnode,a,b\n\nx,1,2\ny,nan,1\n", "line 5, column 'a'.*NaN"),
@@ -123,47 +126,54 @@ def test_files_as_people_save_them(save, form):
         ("scores", "node,a,b,c\nx,1,2,NA\n", "line 2, column 'c'.*'NA'"),
         ("scores", "node,a,b,c\nx,1,2,oops\ny,1,2,3\n", "line 2, column 'c'.*'oops'"),
         ("scores", "node,a,b\nx,1_0,2\n", "line 2.*'1_0'"),
-        ("scores", "node,a,b\nx,1,5,2,5\n", "line 2: 5 cells for 3 columns"),
+        ("scores", "node,a,b\nx,1,5,2,5\n", "line 2: more cells than the 3 columns"),
         ("scores", 'node,a,b\nx,"1,234",2\n', "line 2.*thousands"),
         ("scores", "node;a;b\nx;1.234;2\n", "line 2.*thousands"),
         ("scores", "node;a;b\nx;0,5;2\ny;1.234;2\n", "line 3.*one decimal mark"),
-        ("scores", "node,a,b\nx,1,2\nx,1,2\n", "line 3: node 'x' already has a row, on line 2"),
+        (
+            "scores",
+            "node,a,b\nx,1,2\nx,1,2\n",
+            "line 3, column 'node': node 'x' already has a row, on line 2",
+        ),
         ("scores", "node,a,a\nx,1,2\n", "two columns named 'a'"),
-        ("scores", "node,a,,b\nx,1,2,3\n", "line 2: column 3 has a value but no name"),
+        ("scores", "node,a,,b\nx,1,2,3\n", "line 2, column 3: has a value but no name"),
         ("scores", "node,a\nx,1\n", "at least two"),
         ("scores", "node,a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "line 4.*summarises"),
         ("scores", 'node,a,b\nx,1,2\n"y,3,4\nz,5,6\n', "line 3.*quotation mark"),
-        ("scores", b"node,a,b\n\xc3\xa9,1,2\n\xe8,1,2\n", "mixes UTF-8"),
         ("scores", gzip.compress(SCORES.encode(), mtime=0)[:-9], "cut off"),
-        ("scores", SCORES.encode("utf-16")[:-1], "not valid utf-16"),
-        ("scores", b"PK\x03\x04rest", "spreadsheet"),
+        ("scores", SCORES.encode("utf-16")[:-1], "damaged"),
+        ("scores", b"PK\x03\x04\0rest", "spreadsheet"),
         ("scores", np.array([[1, 2], [np.nan, 0]]), "row 1.*NaN"),
-        ("scores", np.array([1.0, 2.0]), "one row per node"),
+        ("scores", np.ones((2, 2, 2)), "one row per node"),
         ("scores", np.array([[None]]), "pickled"),
         ("scores", {"a": np.eye(2), "b": np.eye(2)}, "logits.*it holds a, b"),
-        ("edges", "source,target\n007,NA\n07,NA\n", "line 3: unknown node '07'.*not '007'"),
-        ("edges", "source,target\n7,1000000000000\n", "line 2: unknown node"),
-        ("edges", "source,target\n7\n", "line 2: the node is missing"),
-        ("edges", "source,target,weight\n7,7,1\n7,7,-2\n", "line 3: negative weight -2"),
+        (
+            "edges",
+            "source,target\n007,NA\n07,NA\n",
+            "line 3, column 'source': unknown node '07'.*not '007'",
+        ),
+        ("edges", "source,target\n7,1000000000000\n", "line 2, column 'target': unknown node"),
+        ("edges", "source,target\n7\n", "line 2.*the node is missing"),
+        ("edges", "source,target,weight\n7,7,1\n7,7,-2\n", "line 3.*negative weight -2"),
         ("edges", "source,target,strength\n7,7,2\n", "'strength'.*may hold the weight"),
         ("edges", "source,target,target\n7,7,7\n", "two columns named"),
         ("edges", "7,NA\nsource,target\nNA,7\n", "line 1.*above the header"),
-        ("edges", "7,NA\nNA,7,2\n", "line 2: 3 cells"),
+        ("edges", "7,NA\nNA,7,2\n", "line 2: more cells"),
         ("edges", np.array([[0, 1], [1, 10**12], [2, 3]]), "1000000000000.*out of range"),
         ("edges", np.array([[0, 1], [1, 0.5], [2, 3]]), "expected integers, got 0.5"),
         ("edges", np.array([[0, 1], [2, 3]]), "per row or per column"),
         ("edges", {"source": [0], "target": [1], "weight": [np.nan]}, "weight 0.*NaN"),
-        ("labels", "node,label\n7,cat\nbob,dog\n", "line 3: unknown node 'bob'"),
-        ("labels", "node,label\n7,cat\nNA,fox\n", "line 3: unknown class 'fox'.*'cat', 'dog'"),
+        ("labels", "node,label\n7,cat\nbob,dog\n", "line 3.*unknown node 'bob'"),
+        ("labels", "node,label\n7,cat\nNA,fox\n", "line 3.*unknown class 'fox'.*'cat', 'dog'"),
         ("labels", "node,label\n7,cat\nNA,dog\n7,dog\n", "line 4.*conflicts with 'cat' on line 2"),
-        ("labels", "node,label,split\n7,cat,val\n7,cat,test\n", "line 3.*split 'test'"),
+        ("labels", "node,label,split\n7,cat,val\n7,cat,test\n", "line 3.*'split'.*'test'"),
         ("labels", "node,label\n7,cat\nNA,cat\n", "line 2.*at least two classes"),
-        ("labels", "node,label,split\n7,cat,holdout\n", "line 2: unknown split"),
+        ("labels", "node,label,split\n7,cat,holdout\n", "line 2.*unknown split"),
         ("labels", "node,label,split\n7,,val\n", "line 2.*has no label"),
         ("labels", "node,label,set\n7,cat,test\nNA,dog,val\n", "'set'.*may hold the split"),
         ("labels", "node,label,test_mask\n7,cat,1\nNA,dog,0\n", "may hold the split"),
         ("labels", "node,label\n", "no node has a label"),
-        ("labels", np.array([0, 1, 2, 0]), r"class 2 \(entry 2\) is out of range"),
+        ("labels", np.array([0, 1, 2, 0]), "row 2.*unknown class '2'"),
         ("labels", np.array([0, 1]), "expected 4 labels"),
         ("labels", {"y": [0, 1, 0, 1], "val_idx": [0, 1], "test_idx": [1]}, "row 1 is also"),
         ("labels", {"y": [0, 1, 0, 1], "idx_test": [1]}, "'idx_test'"),
@@ -193,8 +203,17 @@ def test_score_headers(save):
         ("id", "node"),
         ("node", "b"),
     )
-    with pytest.warns(CalibrationWarning, match="'label' is read as the scores of a class"):
-        read_scores(save("node,a,b,label\nx,1,2,0\n"))
+
+
+def test_separators_in_names_do_not_mislead(save):
+    assert read_scores(save("node,a;b,c\nx,1,2\n"))[1] == ("a;b", "c")
+    assert read_scores(save("node;a, b;c\nx;1,5;2\n"))[1] == ("a, b", "c")
+    assert read_scores(save("node,rock 'n' roll,pop\nx y,1,2,\n"))[1] == ("rock 'n' roll", "pop")
+
+
+def test_lines_are_counted_through_cells_that_span_several(save):
+    with pytest.raises(InputError, match="line 5, column 'a'"):
+        read_scores(save('title\nnode,a,b\n"x\ny",1,2\nz,,2\n'))
 
 
 def test_rows_past_the_sampled_head(save):

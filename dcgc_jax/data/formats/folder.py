@@ -4,13 +4,13 @@ from pathlib import Path
 
 from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.splits import Splits
-from dcgc_jax.data.tables.edges import read_edges
-from dcgc_jax.data.tables.labels import read_label_table
-from dcgc_jax.data.tables.matrices import read_features
+from dcgc_jax.data.tables.edges import edge_table
+from dcgc_jax.data.tables.labels import label_table
+from dcgc_jax.data.tables.matrices import feature_table
 from dcgc_jax.errors import InputError
 
 _TABLES = ("edges", "features", "labels")
-_EXTENSIONS = ("csv", "tsv", "txt", "npy", "npz", "cites")
+_EXTENSIONS = ("csv", "tsv", "txt", "parquet", "npy", "npz", "cites")
 
 
 def has_tables(folder: Path) -> bool:
@@ -21,9 +21,9 @@ def has_tables(folder: Path) -> bool:
 def read_tables(folder: Path) -> Contents:
     """Read the tables. The features define the nodes, and the edges stay as they are given."""
     edges_path, features_path, labels_path = (_only(folder, table) for table in _TABLES)
-    node_ids, features = read_features(features_path)
-    senders, receivers, weights = read_edges(edges_path, node_ids)
-    labels, class_names, masks = read_label_table(labels_path, node_ids, None)
+    nodes, features = feature_table(features_path)
+    senders, receivers, weights, *_ = edge_table(edges_path, nodes, typed=False)
+    labels, class_names, masks, *_ = label_table(labels_path, nodes, None)
     return Contents(
         senders,
         receivers,
@@ -31,7 +31,7 @@ def read_tables(folder: Path) -> Contents:
         labels,
         class_names,
         splits=None if masks is None else Splits(*masks[:, None]),
-        node_ids=node_ids,
+        node_ids=nodes.names,
         weights=weights,
         as_given=True,
     )
@@ -45,7 +45,7 @@ def _candidates(folder: Path, table: str) -> list[Path]:
 def _only(folder: Path, table: str) -> Path:
     found = _candidates(folder, table)
     if not found:
-        raise InputError(f"{folder}: no {table} table; add {table}.csv (or .tsv, .npy, .npz)")
+        raise InputError(f"{folder}: no {table} table; add {table}.csv (or .parquet, .npy, .npz)")
     if len(found) > 1:
         raise InputError(f"{folder}: holds both {found[0].name} and {found[1].name}; keep one")
     return found[0]

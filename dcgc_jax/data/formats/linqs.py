@@ -3,9 +3,9 @@
 import numpy as np
 
 from dcgc_jax.data.contents import Contents
-from dcgc_jax.data.tables.edges import linqs_cells, read_cites
+from dcgc_jax.data.tables.edges import cites_table, linqs_cells
 from dcgc_jax.data.tables.names import Names, key
-from dcgc_jax.data.tables.numbers import NumberRows
+from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File, check_size
@@ -17,14 +17,13 @@ def read_linqs(folder: File, name: str) -> Contents:
     path = folder / f"{name}.content"
     node_lines: dict[str, int] = {}
     classes: list[str] = []
-    numbers, width = None, 0
+    rows: list[np.ndarray] = []
+    width = 0
     with open_lines(path) as lines:
         for line, text in enumerate(lines, 1):
             if not (cells := linqs_cells(text)):
                 continue
-            if numbers is None:
-                width = max(len(cells), 3)
-                numbers = NumberRows(path, "\t", [str(i) for i in range(2, width)])
+            width = width or max(len(cells), 3)
             if len(cells) != width:
                 raise InputError(
                     f"{path}, line {line}: expected {width} cells (id, features, class), "
@@ -34,13 +33,19 @@ def read_linqs(folder: File, name: str) -> Contents:
                 raise InputError(
                     f"{path}, line {line}: node {cells[0]!r} is also on line {earlier}"
                 )
-            numbers.add(line, cells[1:-1])
+            try:
+                rows.append(np.array(cells[1:-1], np.float64))
+            except ValueError as error:
+                raise InputError(f"{path}, line {line}: {error}") from error
+            if (place := first_non_finite(rows[-1])) is not None:
+                raise InputError(f"{path}, line {line}: {non_finite(rows[-1][place])}")
             classes.append(key(cells[-1]))
             check_size(path, "nodes", len(classes), limits.MAX_NODES)
-    if numbers is None:
+    if not rows:
         raise InputError(f"{path}: the file is empty")
     node_ids, class_names = tuple(node_lines), tuple(sorted(set(classes)))
     number = {name: i for i, name in enumerate(class_names)}
     labels = np.array([number[name] for name in classes])
-    senders, receivers = read_cites(folder / f"{name}.cites", Names(node_ids, "node"))
-    return Contents(senders, receivers, numbers.finish(), labels, class_names, node_ids=node_ids)
+    nodes, cites = Names(node_ids), cites_table(folder / f"{name}.cites")
+    senders, receivers = (nodes.locate(cites, cites.roles[end]) for end in ("source", "target"))
+    return Contents(senders, receivers, np.stack(rows), labels, class_names, node_ids=node_ids)

@@ -1,16 +1,16 @@
-"""Writing CSV in which text stays text in a spreadsheet, and undoing that on reading."""
+"""What a cell's text means, and how text stays text in a spreadsheet."""
 
-import os
+from __future__ import annotations
+
 import re
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Callable
 
-from dcgc_jax.storage.files import atomic_write
+from dcgc_jax.data.tables.lazy import pl
 
 BLANKS = " \t\r\n\f\v\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 """What is stripped from both ends of a cell."""
 
-MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "–", "—"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "–", "—"}
 """How a missing value is spelled, in lower case."""
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -18,38 +18,36 @@ _FORCED_TEXT = re.compile(r'="([^"]*)"')
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')
 
 
-def write_table(
-    path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Iterable[object]]
-) -> None:
-    """Write a UTF-8 CSV file atomically, with commas and decimal points.
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number under either decimal mark."""
+    return _NUMBER.fullmatch(cell.replace(",", ".").replace("−", "-")) is not None
 
-    Text that a spreadsheet would run as a formula, such as `=1+1`, gets a leading apostrophe,
-    which the readers of this package remove. Other text, such as `007`, `-5` or `NA`, is
-    unchanged. Numbers keep their full precision, and `None` is an empty cell.
-    """
-    with atomic_write(path) as stream:
-        for row in chain([header], rows):
-            stream.write((",".join(map(_format, row)) + "\n").encode())
+
+def plain(name: str) -> str:
+    """A column name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def escape(text: str) -> str:
+    """Text as a CSV cell that no spreadsheet runs, or splits at a separator of its own."""
+    text = f"'{text}" if _is_formula(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def unescape(cell: str) -> str:
-    """Undo the apostrophe of `write_table`, and the `="007"` that other exporters write."""
+    """Undo the apostrophe of `escape`, and the `="007"` that other exporters write."""
     if cell.startswith("'") and _is_formula(cell):
         return cell[1:]
-    if cell.startswith('="') and (match := _FORCED_TEXT.fullmatch(cell)):
-        return match[1]
-    return cell
+    return match[1] if (match := _FORCED_TEXT.fullmatch(cell)) else cell
+
+
+def rewritten(cells: pl.Series, pattern: str, change: Callable[[str], str]) -> pl.Series:
+    """`cells` after `change`, which only those that match `pattern` need."""
+    old = cells.filter(cells.str.contains(pattern)).unique().to_list()
+    return cells.replace(old, list(map(change, old))) if old else cells
 
 
 def _is_formula(text: str) -> bool:
     # Apostrophes are looked through, so that text which starts with one also reads back.
     bare = text.lstrip("'" + BLANKS)
     return bare.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(bare)
-
-
-def _format(value: object) -> str:
-    if not isinstance(value, str):
-        return "" if value is None else str(value)
-    text = f"'{value}" if _is_formula(value) else value
-    # Unlike `csv.writer`, also quote the separators that a spreadsheet may split on.
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

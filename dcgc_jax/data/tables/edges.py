@@ -1,32 +1,54 @@
-"""Edge lists."""
+"""Edge lists, of one type or of several."""
 
 import os
-from array import array
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from dcgc_jax.data.tables.binary import array_format, find, is_sparse, main_array, read_sparse
-from dcgc_jax.data.tables.cells import BLANKS
-from dcgc_jax.data.tables.names import Names
-from dcgc_jax.data.tables.numbers import NumberRows, first_non_finite, is_number, non_finite
-from dcgc_jax.data.tables.table import Columns, Schema, open_table
+from dcgc_jax.data.tables.binary import array_format, edge_arrays
+from dcgc_jax.data.tables.cells import BLANKS, is_number
+from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.names import Names, key
+from dcgc_jax.data.tables.numbers import numbers
+from dcgc_jax.data.tables.sources import Source, file_format, open_table
+from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
 from dcgc_jax.data.tables.text import open_lines
-from dcgc_jax.errors import InputError
-from dcgc_jax.storage.arrays import Npz, integers, open_npz, read_npy
-from dcgc_jax.storage.streams import File, check_size
-from dcgc_jax.validation import limits
+from dcgc_jax.errors import InputError, warn
+from dcgc_jax.storage.streams import File
 
-_SOURCE = ("source", "src", "from", "sender", "senders", "sourceid", "fromnodeid")
-_TARGET = ("target", "dst", "to", "receiver", "receivers", "targetid", "tonodeid", "destination")
-_WEIGHT = ("weight", "weights", "edgeweight")
-_WEIGHT_ARRAYS = ("weight", "weights", "edge_weight", "edge_weights")
+ENDS = ("source", "target")
+_TYPES = ("source_type", "relation", "target_type")
 
-Edges = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+Relation = tuple[str, str, str]
 
 
-def read_edges(path: str | os.PathLike[str], node_ids: Sequence[str]) -> Edges:
+class Edges(NamedTuple):
+    """Edges in the table's order.
+
+    Attributes:
+        senders, receivers: [E] int32 positions among the nodes of their type.
+        weights: [E] float32, if the table has them.
+        nodes: The ids of each type of node. An untyped graph has the one type `node`.
+        relations: For a typed graph, the rows of each (source type, relation, target type).
+    """
+
+    senders: np.ndarray
+    receivers: np.ndarray
+    weights: np.ndarray | None
+    nodes: dict[str, Names]
+    relations: dict[Relation, np.ndarray] | None = None
+
+    def by_relation(self) -> dict[Relation, np.ndarray]:
+        """A typed graph as the [2, E] edge index of each relation."""
+        index = np.stack([self.senders, self.receivers])
+        return {relation: index[:, rows] for relation, rows in (self.relations or {}).items()}
+
+
+def read_edges(
+    path: str | os.PathLike[str], node_ids: Sequence[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Read `source,target[,weight]`, an edge array, a sparse matrix or a LINQS `.cites` file.
 
     Edges keep the file's order and direction; repeats and self-loops stay. A `.cites` edge runs
@@ -42,31 +64,61 @@ def read_edges(path: str | os.PathLike[str], node_ids: Sequence[str]) -> Edges:
     Raises:
         InputError: Naming the file, the line and the cause.
     """
-    path, nodes = Path(path), Names(node_ids, "node")
-    kind = array_format(path)
-    if kind == "npy":
-        return _resolve(path, nodes, *_split_array(path, read_npy(path)))
-    if kind == "npz":
-        with open_npz(path) as npz:
-            return _resolve(path, nodes, *_from_npz(npz))
-    if path.name.lower().removesuffix(".gz").endswith(".cites"):
-        return *read_cites(path, nodes), None
-    return _read_text(path, nodes)
+    return edge_table(path, Names(node_ids), typed=False)[:3]
 
 
-def read_cites(path: File, nodes: Names) -> tuple[np.ndarray, np.ndarray]:
-    """Read lines of `cited citing` as senders (citing) and receivers (cited)."""
-    ends = array("i")
+def edge_table(
+    source: Source,
+    nodes: Names | None,
+    columns: Columns = USUAL,
+    *,
+    typed: bool = True,
+    node_type: str | None = None,
+) -> Edges:
+    """Read edges from a file or a table, as `read_edges` does.
+
+    Args:
+        nodes: The nodes that have scores. Without them, the edges define the nodes.
+        typed: Whether to heed the columns `relation`, `source_type` and `target_type`.
+        node_type: The type of `nodes` in a typed graph. The edges define the other types' nodes.
+    """
+    if array_format(source):
+        *ends, weights = edge_arrays(Path(source))
+        nodes = nodes or Names(range(1 + max(int(end.max(initial=-1)) for end in ends)))
+        senders, receivers = (nodes.positions(end, source) for end in ends)
+        return Edges(senders, receivers, weights, {"node": nodes})
+    if file_format(source) == "cites":
+        table = cites_table(Path(source))
+    else:
+        table = open_table(source, _layout(nodes, columns, typed))
+    table.ignore(table.others(), "weight", is_number)
+    if not len(table):
+        warn(f"{table.name}: no rows follow the header, so the graph has no edges")
+    weights = None
+    if "weight" in table.roles:
+        weights = numbers(table, [table.roles["weight"]])[:, 0].astype(np.float32)
+        if (negative := np.flatnonzero(weights < 0)).size:
+            cause = f"negative weight {weights[negative[0]]:g}"
+            table.fail(cause, negative[0], table.roles["weight"])
+    if table.roles.keys() & {"source_type", "target_type"} and len(table):
+        return _typed(table, weights, nodes, node_type)
+    source_column, target_column = (table.roles[end] for end in ENDS)
+    nodes = nodes or Names(()).extended(table, [source_column, target_column])
+    senders, receivers = nodes.locate(table, source_column), nodes.locate(table, target_column)
+    relations = _relations(table) if "relation" in table.roles and len(table) else None
+    return Edges(senders, receivers, weights, {"node": nodes}, relations)
+
+
+def cites_table(path: File) -> Table:
+    """Lines of `cited citing`, as edges from the citing node to the cited one."""
     with open_lines(path) as lines:
-        for line, text in enumerate(lines, 1):
-            if not (cells := linqs_cells(text)):
-                continue
-            if len(cells) != 2:
-                raise InputError(f"{path}, line {line}: expected two ids, got {text[:80]!r}")
-            ends.extend([nodes.position(cell, path, line) for cell in cells])
-            check_size(path, "edges", len(ends) // 2, limits.MAX_EDGES)
-    cited, citing = np.array(ends, np.int32).reshape(-1, 2).T.copy()
-    return citing, cited
+        rows = {i: cells for i, line in enumerate(lines, 1) if (cells := linqs_cells(line))}
+    for line, cells in rows.items():
+        if len(cells) != 2:
+            raise InputError(f"{path}, line {line}: expected two ids, got {len(cells)}")
+    ends = [pl.Series([cells[i] for cells in rows.values()], dtype=pl.String) for i in (0, 1)]
+    roles = {"source": 1, "target": 0}
+    return Table(str(path), ["cited", "citing"], ends, roles, pl.Series(list(rows)), "line")
 
 
 def linqs_cells(line: str) -> list[str]:
@@ -75,79 +127,51 @@ def linqs_cells(line: str) -> list[str]:
     return line.split("\t") if "\t" in line else line.split()
 
 
-def _read_text(path: Path, nodes: Names) -> Edges:
-    def is_data(cells: list[str], columns: Columns) -> bool:
-        ends = (columns["source"], columns["target"])
-        return all(i < len(cells) and cells[i] in nodes for i in ends)
+def _layout(nodes: Names | None, columns: Columns, typed: bool) -> Layout:
+    def is_data(cells: list[str], roles: dict[str, int]) -> bool:
+        ends = [cells[roles[end]] for end in ENDS if roles[end] < len(cells)]
+        if nodes is None or "source_type" in roles:  # Any text may be an id, but a title is none.
+            return len(ends) == 2 and (len(cells) >= len(roles) > 2 or all(map(is_number, ends)))
+        return len(ends) == 2 and all(end in nodes for end in ends)
 
-    required = {"source": _SOURCE, "target": _TARGET}
-    schema = Schema("source,target[,weight]", required, {"weight": _WEIGHT}, is_data, True)
-    senders, receivers = array("i"), array("i")
-    with open_table(path, schema) as table:
-        source, target = table.columns["source"], table.columns["target"]
-        weight = table.columns.get("weight")
-        numbers = NumberRows(path, table.delimiter, ["weight"])
-        for line, cells in table.checked_rows("weight", is_number):
-            senders.append(nodes.position(cells[source], path, line))
-            receivers.append(nodes.position(cells[target], path, line))
-            if weight is not None:
-                numbers.add(line, [cells[weight]])
-            check_size(path, "edges", len(senders), limits.MAX_EDGES)
-    weights = None
-    if weight is not None:
-        weights = numbers.finish()[:, 0].astype(np.float32)
-        if (negative := np.flatnonzero(weights < 0)).size:
-            table.fail(numbers.lines[negative[0]], f"negative weight {weights[negative[0]]:g}")
-    return np.array(senders, np.int32), np.array(receivers, np.int32), weights
+    optional = ("weight", *_TYPES) if typed else ("weight",)
+    return Layout(
+        "edges", "source,target[,weight]", ENDS, optional, columns, is_data, (*ENDS, "weight")
+    )
 
 
-def _from_npz(npz: Npz) -> Edges:
-    if is_sparse(npz):
-        matrix = read_sparse(npz)
-        return matrix.row, matrix.col, matrix.data
-    senders, receivers = find(npz, _SOURCE), find(npz, _TARGET)
-    weights = find(npz, _WEIGHT_ARRAYS)
-    if senders is not None and receivers is not None:
-        return senders, receivers, weights
-    edges = main_array(npz, ("edge_index", "edges"))
-    if "edge_index" in npz and edges.ndim == 2 and len(edges) == 2:
-        return edges[0], edges[1], weights
-    senders, receivers, third = _split_array(npz.path, edges)
-    if third is not None and weights is not None:
-        raise InputError(f"{npz.path}: weights are given twice, as a column and as an array")
-    return senders, receivers, weights if third is None else third
-
-
-def _split_array(path: File, edges: np.ndarray) -> Edges:
-    by_row = edges.ndim == 2 and edges.shape[1] in (2, 3)
-    by_column = edges.ndim == 2 and len(edges) == 2
-    if by_row and by_column and not np.array_equal(edges, edges.T):
-        raise InputError(
-            f"{path}: shape {list(edges.shape)} may hold one edge per row or per column; "
-            "save an .npz with the arrays 'senders' and 'receivers'"
-        )
-    if by_row:
-        return edges[:, 0], edges[:, 1], edges[:, 2] if edges.shape[1] == 3 else None
-    if by_column:
-        return edges[0], edges[1], None
-    raise InputError(f"{path}: expected shape [E, 2], [2, E] or [E, 3], got {list(edges.shape)}")
-
-
-def _resolve(
-    path: Path, nodes: Names, senders: np.ndarray, receivers: np.ndarray, weights: np.ndarray | None
-) -> Edges:
-    if senders.ndim != 1 or senders.shape != receivers.shape:
-        raise InputError(f"{path}: senders and receivers must be vectors of one length")
-    check_size(path, "edges", len(senders), limits.MAX_EDGES)
-    if weights is not None:
-        if weights.shape != senders.shape or weights.dtype.kind not in "biuf":
-            raise InputError(f"{path}: expected {len(senders)} numbers as weights, one per edge")
-        if (place := first_non_finite(weights)) is not None:
-            raise InputError(f"{path}, weight {place[0]}: {non_finite(weights[place])}")
-        weights = weights.astype(np.float32)
-        if (negative := np.flatnonzero(weights < 0)).size:
-            raise InputError(
-                f"{path}, edge {negative[0]}: negative weight {weights[negative[0]]:g}"
+def _relations(table: Table) -> dict[Relation, np.ndarray]:
+    """The rows of each relation, in the order of first appearance."""
+    parts = {}
+    for role, default in zip(_TYPES, ("node", "to", "node"), strict=True):
+        column = table.roles.get(role)
+        parts[role] = pl.lit(default) if column is None else table.text(column).str.normalize()
+        if column is not None and table.columns[column].has_nulls():
+            table.fail(
+                "the value is missing", table.columns[column].is_null().arg_true()[0], column
             )
-    senders, receivers = (nodes.positions(integers(path, e), path) for e in (senders, receivers))
-    return senders, receivers, weights
+    frame = pl.select(row=pl.int_range(len(table)), **parts)
+    groups = frame.group_by(_TYPES, maintain_order=True)
+    return {(key(a), key(b), key(c)): rows["row"].to_numpy() for (a, b, c), rows in groups}
+
+
+def _typed(
+    table: Table, weights: np.ndarray | None, nodes: Names | None, node_type: str | None
+) -> Edges:
+    """Each type of node has its own ids, so that user 1 and item 1 are two nodes."""
+    if not table.roles.keys() >= {"source_type", "target_type"}:
+        table.fail("a typed graph needs both the columns 'source_type' and 'target_type'")
+    relations = _relations(table)
+    types = list(dict.fromkeys(kind for relation in relations for kind in relation[::2]))
+    node_type = types[0] if node_type is None and len(types) == 1 else node_type
+    if nodes is not None and node_type not in types:
+        table.fail(f"--node-type must say which of {types} has the scores, got {node_type!r}")
+    ids = {kind: nodes if nodes and kind == node_type else Names(()) for kind in types}
+    ends = np.empty((2, len(table)), np.int32)
+    for relation, rows in relations.items():
+        part = table.rows(rows)
+        for side, (end, kind) in enumerate(zip(ENDS, relation[::2], strict=True)):
+            if ids[kind] is not nodes:
+                ids[kind] = ids[kind].extended(part, [table.roles[end]])
+            ends[side, rows] = ids[kind].locate(part, table.roles[end])
+    return Edges(ends[0], ends[1], weights, ids, relations)

@@ -1,4 +1,6 @@
-"""Labels, and the split that each labelled node belongs to."""
+"""Labels, and the split and group that each node belongs to."""
+
+from __future__ import annotations
 
 import logging
 import os
@@ -10,34 +12,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcgc_jax.data.tables.binary import array_format, find, main_array
+from dcgc_jax.data.tables.binary import PARTS, array_format, label_arrays
 from dcgc_jax.data.tables.cells import MISSING
-from dcgc_jax.data.tables.names import Names, is_integer, key
-from dcgc_jax.data.tables.table import NODE_COLUMN, Columns, Schema, open_table
+from dcgc_jax.data.tables.classes import check_labelled
+from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.names import Names, is_integer, key, whole
+from dcgc_jax.data.tables.sources import Source, from_columns, open_table
+from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
 from dcgc_jax.errors import InputError
-from dcgc_jax.storage.arrays import Npz, check_range, integers, open_npz, read_npy
 
-_PARTS = ("train", "val", "test")
-_SPELLINGS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
-_PART_OF = {word: part for part, words in enumerate(_SPELLINGS) for word in words}
-_WHOLE_FLOAT = re.compile(r"(-?\d+)[.,]0+")
+BINARY = Names("01", "class")
+
+_PART_OF = {word: part for part, words in enumerate(PARTS.values()) for word in words}
 
 _log = logging.getLogger("dcgc_jax")
 
 
 class Labels(NamedTuple):
-    """Labels [N], the names of their classes, and masks [3, N] if the file has a split."""
+    """What a table of labels says about each of the N nodes.
+
+    Attributes:
+        labels: int32, -1 if unknown: [N] positions in `class_names`, or [N, L] of 0 and 1.
+        masks: [3, N], the labelled training, validation and test nodes; None without a split.
+        groups: [N] int32 positions in `group_names`, -1 if in none; None without a group column.
+    """
 
     labels: np.ndarray
     class_names: tuple[str, ...]
     masks: np.ndarray | None
+    groups: np.ndarray | None = None
+    group_names: tuple[str, ...] = ()
 
-
-class _Entry(NamedTuple):
-    place: int
-    node: int
-    label: str
-    split: str
+    def splits(self) -> np.ndarray:
+        """`masks`. Without a split, every labelled node is a validation node."""
+        return (
+            np.outer([False, True, False], _known(self.labels))
+            if self.masks is None
+            else self.masks
+        )
 
 
 def read_labels(
@@ -58,191 +70,191 @@ def read_labels(
     Raises:
         InputError: Naming the file, the line and the cause.
     """
-    labels, _, masks = read_label_table(Path(path), node_ids, class_names)
-    if masks is None:
-        masks = np.zeros((3, len(labels)), bool)
-        masks[1] = labels >= 0
-    return labels, masks[0], masks[1], masks[2]
+    found = label_table(path, Names(node_ids), class_names, multilabel=False)
+    check_labelled(str(path), found.class_names, found.labels)
+    train, val, test = found.splits()
+    return found.labels, train, val, test
 
 
-def read_label_table(
-    path: Path, node_ids: Sequence[str], class_names: Sequence[str] | None
+def label_table(
+    source: Source,
+    nodes: Names,
+    class_names: Sequence[str] | None,
+    columns: Columns = USUAL,
+    *,
+    multilabel: bool | None = None,
 ) -> Labels:
-    """As `read_labels`. Without `class_names`, the classes are the labels found, sorted."""
-    nodes = Names(node_ids, "node")
+    """Read `node,label[,split]` or `node,<one column per label>[,split]`, from a file or a table.
+
+    Args:
+        class_names: The scores' columns. One alone is a binary model's, whose labels are 0 and 1.
+            Without them, the classes are the labels found, sorted.
+        multilabel: Whether there is one column per label. By default the header decides.
+    """
     classes = None if class_names is None else Names(class_names, "class")
-    if array_format(path):
-        unit, (entries, has_split) = "entry", _array_entries(path, nodes, classes)
+    table = _open(source, nodes, classes, columns, multilabel)
+    others, label = table.others(), table.roles.get("label")
+    if classes is not None and (label is None or multilabel):
+        each = {classes.find(table.header[i]): i for i in reversed(others)}
+        if absent := [name for j, name in enumerate(classes.names) if j not in each]:
+            usage = "a column 'label' (or --label-column), or one column per label"
+            table.fail(f"expected {usage}, such as {absent[0]!r}; got {table.header[:20]}")
+        used = [each[j] for j in range(len(classes))]
+        values = np.stack([label_codes(table, i, BINARY) for i in used], axis=1)
+        if len(used) == 1:
+            values, classes = values[:, 0], BINARY
     else:
-        unit, (entries, has_split) = "line", _text_entries(path, nodes, classes)
-    classes = classes or _classes_of(path, unit, entries)
+        used = [table.roles["label"]]
+        classes = _classes(table, used[0]) if classes is None else classes
+        classes = BINARY if class_names is not None and len(classes) == 1 else classes
+        values = label_codes(table, used[0], classes)
 
-    labels, parts = np.full((2, len(nodes.names)), -1, np.int32)
-    earlier: dict[int, _Entry] = {}
-    for entry in entries:
-        label, part = _label(path, unit, entry, classes), _part(path, unit, entry)
-        where = f"{path}, {unit} {entry.place}: node {nodes.names[entry.node]!r}"
-        first = earlier.setdefault(entry.node, entry)
-        if first is not entry and (label, part) != (labels[entry.node], parts[entry.node]):
-            field = "label" if label != labels[entry.node] else "split"
-            raise InputError(
-                f"{where} has the {field} {getattr(entry, field)!r}, which conflicts with "
-                f"{getattr(first, field)!r} on {unit} {first.place}"
+    rows = nodes.locate(table, table.roles["node"])
+    parts = split_parts(table, [i for i in others if i not in used])
+    labels = _by_node(table, nodes, rows, values, used)
+    known = _known(values)
+    found = Labels(labels, classes.names, None)
+    if parts is not None:
+        split_masks(table, parts, known)
+        parts = _by_node(table, nodes, rows, parts, [table.roles["split"]])
+        found = found._replace(masks=(parts == np.arange(3)[:, None]) & _known(labels))
+    if not known.any():
+        table.fail("no node has a label")
+    if values.ndim == 1 and np.ptp(values[known]) == 0:
+        first = classes.names[values[known][0]]
+        cause = "the labelled nodes must cover at least two classes"
+        table.fail(f"every label from here on is {first!r}; {cause}", known.argmax(), used[0])
+    if (group := table.roles.get("group")) is not None:
+        names = _sorted(set(map(key, table.text(group).drop_nulls().unique())))
+        number = {name: i for i, name in enumerate(names)}
+        codes = table.coded(group, lambda cell: number.get(key(cell), -1))
+        groups = _by_node(table, nodes, rows, codes, [group])
+        found = found._replace(groups=groups, group_names=tuple(names))
+    return found
+
+
+def label_codes(table: Table, column: int, classes: Names) -> np.ndarray:
+    """Each row's class. A negative number or a mark of a missing value is -1, if it is no class."""
+    # Stored as numbers beside classes that are words, labels count the scores' columns.
+    counts = table.columns[column].dtype.is_numeric() and not classes.are_integers
+
+    def code(cell: str) -> int:
+        if cell not in classes and (cell.casefold() in MISSING or _is_negative(cell)):
+            return -1
+        if cell not in classes and counts and is_integer(cell) and int(cell) < len(classes):
+            return int(cell)
+        return classes.position(cell)
+
+    return table.coded(column, code)
+
+
+def split_parts(table: Table, others: list[int]) -> np.ndarray | None:
+    """Each row's split, from 0 to 2 or -1. Without one, none of `others` may look like a split."""
+
+    def code(cell: str) -> int:
+        if cell.casefold() not in _PART_OF and cell.casefold() not in MISSING:
+            raise InputError(f"unknown split {cell!r}; use train, val or test")
+        return _PART_OF.get(cell.casefold(), -1)
+
+    table.ignore(others, "split", lambda cell: cell.casefold() in _PART_OF)
+    if "split" in table.roles:
+        return table.coded(table.roles["split"], code)
+    for i in others:
+        if re.search(r"split|mask|fold|(\b|_)(train|val|test)", table.header[i].casefold()):
+            fix = "give that as one column 'split' of train, val or test, or remove it"
+            table.fail(f"may hold the split; {fix}", column=i)
+    return None
+
+
+def split_masks(table: Table, parts: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The labelled rows of each split, [3, rows]."""
+    if (bare := np.flatnonzero(~known & np.isin(parts, (0, 1)))).size:
+        table.fail(f"is in the {list(PARTS)[parts[bare[0]]]} split but has no label", bare[0])
+    if left_out := np.count_nonzero(known & (parts < 0)):
+        _log.warning("%s: %d labelled rows are in no split", table.name, left_out)
+    return (parts == np.arange(3)[:, None]) & known
+
+
+def _open(
+    source: Source, nodes: Names, classes: Names | None, columns: Columns, multilabel: bool | None
+) -> Table:
+    def is_data(cells: list[str], roles: dict[str, int]) -> bool:
+        node, label = roles["node"], roles.get("label", roles["node"])
+        if len(cells) <= max(node, label) or cells[node] not in nodes:
+            return False
+        binary = classes is not None and len(classes) == 1
+        return classes is None or label == node or cells[label] in (BINARY if binary else classes)
+
+    single = classes is None or multilabel is False
+    required = ("node", "label") if single else ("node",)
+    optional = ("split",) + ("label",) * (not single and not multilabel)
+    optional += ("group",) * bool(columns.group)
+    order = () if multilabel else ("node", "label", "split")
+    layout = Layout("labels", "node,label[,split]", required, optional, columns, is_data, order)
+    if not array_format(source):
+        return open_table(source, layout)
+    values, splits = label_arrays(Path(source), len(nodes))
+    header = ["label"] if values.shape[1] == 1 or classes is None else list(classes.names)
+    if values.shape[1] != len(header) or (single and len(header) > 1):
+        raise InputError(f"{source}: expected {len(nodes)} labels, got {list(values.shape)}")
+    cells = [pl.Series(column) for column in (*values.T, *([] if splits is None else [splits]))]
+    header += ["split"] * (splits is not None)
+    own = Columns(group=columns.group)
+    return from_columns(str(source), layout._replace(own=own), header, cells)
+
+
+def _known(labels: np.ndarray) -> np.ndarray:
+    return labels >= 0 if labels.ndim == 1 else (labels >= 0).any(axis=1)
+
+
+def _by_node(
+    table: Table, nodes: Names, rows: np.ndarray, values: np.ndarray, columns: list[int]
+) -> np.ndarray:
+    """The rows' values in the nodes' order, -1 for a node with no row. Repeats must agree."""
+    found = np.full((len(nodes), *values.shape[1:]), -1, np.int32)
+    listed, first = np.unique(rows, return_index=True)
+    found[listed] = values[first]
+    if (differ := np.argwhere((found[rows] != values).reshape(len(rows), len(columns)))).size:
+        row, column = int(differ[0, 0]), columns[differ[0, 1]]
+        earlier, cells = int(np.argmax(rows == rows[row])), table.text(column).fill_null("")
+        other = f"{cells[earlier]!r} on {table.place(earlier)}"
+        cause = f"node {nodes.names[rows[row]]!r} has {cells[row]!r}, which conflicts with {other}"
+        table.fail(cause, row, column)
+    return found
+
+
+def _is_negative(cell: str) -> bool:
+    return cell.startswith("-") and is_integer(whole(cell))
+
+
+def _sorted(names: set[str]) -> list[str]:
+    return sorted(names, key=int) if all(map(is_integer, names)) else sorted(names)
+
+
+def _classes(table: Table, column: int) -> Names:
+    """The distinct labels, where nothing else lists the classes."""
+    names = set(map(key, table.text(column).drop_nulls().unique()))
+    integers = {whole(name) for name in names if name.casefold() not in MISSING}
+    if integers and all(map(is_integer, integers)):
+        unknown = set(filter(_is_negative, integers))
+        if len(integers - unknown) < 2:
+            unknown &= set() if integers == {"-1", "1"} else {"-1"}
+        if unknown:
+            _log.warning(
+                "%s: reading the label %s as unknown", table.name, " and ".join(sorted(unknown))
             )
-        if label < 0 and part in (0, 1):
-            raise InputError(f"{where} is in the {_PARTS[part]} split but has no label")
-        labels[entry.node], parts[entry.node] = label, part
-
-    labelled = labels >= 0
-    if not labelled.any():
-        raise InputError(f"{path}: no node has a label")
-    if len(np.unique(labels[labelled])) == 1:
-        first = next(entry for entry in entries if labelled[entry.node])
-        raise InputError(
-            f"{path}, {unit} {first.place}: every label from here on is {first.label!r}; "
-            "the labelled nodes must cover at least two classes"
-        )
-    if not has_split:
-        return Labels(labels, tuple(classes.names), None)
-    if left_out := np.count_nonzero(labelled & (parts < 0)):
-        _log.warning("%s: %d labelled nodes are in no split", path, left_out)
-    return Labels(labels, tuple(classes.names), (parts == np.arange(3)[:, None]) & labelled)
-
-
-def _whole(label: str) -> str:
-    """`1.0` as `1`: pandas writes an integer column so once it has a missing value."""
-    return match[1] if (match := _WHOLE_FLOAT.fullmatch(label)) else label
-
-
-def _label(path: Path, unit: str, entry: _Entry, classes: Names) -> int:
-    label = entry.label if entry.label in classes else _whole(entry.label)
-    if label not in classes and (label in ("", "-1") or label.casefold() in MISSING):
-        return -1
-    return classes.position(label, path, entry.place, unit)
-
-
-def _part(path: Path, unit: str, entry: _Entry) -> int:
-    word = entry.split.casefold()
-    if word and word not in _PART_OF and word not in MISSING:
-        raise InputError(
-            f"{path}, {unit} {entry.place}: unknown split {entry.split!r}; use train, val or test"
-        )
-    return _PART_OF.get(word, -1)
-
-
-def _classes_of(path: Path, unit: str, entries: list[_Entry]) -> Names:
-    places = {key(entry.label): entry.place for entry in reversed(entries) if entry.label}
+        return Names(_sorted(integers - unknown), "class")
     folded: dict[str, str] = {}
-    for name, place in reversed(places.items()):
-        if name.casefold() in MISSING:
-            raise InputError(
-                f"{path}, {unit} {place}: {name!r} may be a class or a missing label; "
-                "leave the cell empty, or rename the class"
-            )
+
+    def check(cell: str) -> int:
+        if (name := key(cell)) and name.casefold() in MISSING:
+            fix = "leave the cell empty, or rename the class"
+            raise InputError(f"{name!r} may be a class or a missing label; {fix}")
         loose = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-        if (other := folded.setdefault(loose, name)) != name:
-            raise InputError(
-                f"{path}, {unit} {place}: the labels {name!r} and {other!r} may be one class; "
-                "spell them alike, or rename one"
-            )
-    whole = {_whole(name) for name in places}
-    if not all(map(is_integer, whole)):
-        return Names(sorted(places), "class")
-    if "-1" in whole and whole != {"-1", "1"}:
-        _log.warning("%s: reading the label -1 as unknown", path)
-        whole.remove("-1")
-    return Names(sorted(whole, key=int), "class")
+        if name and (other := folded.setdefault(loose, name)) != name:
+            fix = "spell them alike, or rename one"
+            raise InputError(f"the labels {name!r} and {other!r} may be one class; {fix}")
+        return 0
 
-
-def _text_entries(path: Path, nodes: Names, classes: Names | None) -> tuple[list[_Entry], bool]:
-    def is_data(cells: list[str], columns: Columns) -> bool:
-        node, label = columns["node"], columns["label"]
-        known = len(cells) > max(node, label) and cells[node] in nodes
-        return known and (classes is None or _whole(cells[label]) in classes)
-
-    required = {"node": NODE_COLUMN, "label": ("label", "labels", "class", "y")}
-    schema = Schema("node,label[,split]", required, {"split": ("split",)}, is_data, True)
-    with open_table(path, schema) as table:
-        node, label, split = (
-            table.columns["node"],
-            table.columns["label"],
-            table.columns.get("split"),
-        )
-        if split is None:
-            for i in table.other_columns():
-                if re.search(r"split|mask|fold|(\b|_)(train|val|test)", table.header[i].casefold()):
-                    table.fail(
-                        table.header_line,
-                        f"column {table.header[i]!r} may hold the split; give that as one column "
-                        "'split' of train, val or test, or remove it",
-                    )
-        entries = [
-            _Entry(
-                line,
-                nodes.position(cells[node], path, line),
-                cells[label],
-                "" if split is None else cells[split],
-            )
-            for line, cells in table.checked_rows("split", lambda cell: cell.casefold() in _PART_OF)
-        ]
-    return entries, split is not None
-
-
-def _array_entries(path: Path, nodes: Names, classes: Names | None) -> tuple[list[_Entry], bool]:
-    n_node, splits = len(nodes.names), None
-    if array_format(path) == "npy":
-        values = read_npy(path)
-    else:
-        with open_npz(path) as npz:
-            values, splits = main_array(npz, ("labels", "label", "y")), _array_splits(npz, n_node)
-    if values.shape not in ((n_node,), (n_node, 1)):
-        raise InputError(
-            f"{path}: expected {n_node} labels, one per node, got {list(values.shape)}"
-        )
-    values = values.ravel()
-    if values.dtype.kind in "SU":
-        labels = [
-            v.decode(errors="replace") if isinstance(v, bytes) else v for v in values.tolist()
-        ]
-    else:
-        numbers = integers(path, np.where(np.isnan(values), -1.0, values))
-        labels = ["" if number < 0 else str(number) for number in numbers.tolist()]
-        if classes is not None and all(map(is_integer, classes.names)):
-            labels = list(map(str, numbers.tolist()))
-        elif classes is not None:
-            check_range(path, "class", numbers.clip(min=0), len(classes.names))
-            labels = [classes.names[int(label)] if label else "" for label in labels]
-    positions = nodes.positions(np.arange(n_node), path).tolist()
-    rows = zip(positions, labels, splits or [""] * n_node, strict=True)
-    return [_Entry(i, *row) for i, row in enumerate(rows)], splits is not None
-
-
-def _array_splits(npz: Npz, n_node: int) -> list[str] | None:
-    """Each row's split, from a `split` array of words, or from masks or index lists."""
-    if (words := npz.text("split")) is not None:
-        if len(words) != n_node:
-            raise InputError(f"{npz.path}, array 'split': expected {n_node} words, one per node")
-        return list(words)
-    splits, used = np.full(n_node, "", "U5"), set()
-    for part, spellings in zip(_PARTS, _SPELLINGS, strict=True):
-        names = [word + end for word in spellings for end in ("", "_mask", "_idx", "_index")]
-        if (given := find(npz, names)) is None:
-            continue
-        used.update(names)
-        where = f"{npz.path}, {part} nodes"
-        if given.shape == (n_node,) and given.dtype.kind in "biuf" and np.isin(given, (0, 1)).all():
-            given = np.flatnonzero(given)
-        if given.ndim != 1 or given.dtype.kind == "b":
-            raise InputError(f"{where}: expected a mask of length {n_node} or a list of rows")
-        rows = integers(where, given)
-        check_range(where, "row", rows, n_node)
-        if (taken := rows[splits[rows] != ""]).size:
-            raise InputError(f"{where}: row {taken[0]} is also in the {splits[taken[0]]} split")
-        splits[rows] = part
-    for name in npz.names:
-        if name not in used and len(npz.names) > 1 and re.search("split|mask|train|test", name):
-            raise InputError(
-                f"{npz.path}: cannot read array '{name}' as a split; "
-                "save train_mask, val_mask and test_mask"
-            )
-    return splits.tolist() if used else None
+    table.coded(column, check)
+    return Names(sorted(names), "class")

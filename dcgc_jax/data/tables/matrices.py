@@ -2,37 +2,56 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Callable
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from dcgc_jax.data.tables.binary import array_format, is_sparse, main_array, read_sparse
-from dcgc_jax.data.tables.cells import MISSING
-from dcgc_jax.data.tables.names import key
-from dcgc_jax.data.tables.numbers import NumberRows, first_non_finite, is_number, non_finite
-from dcgc_jax.data.tables.table import NODE_COLUMN, Columns, Schema, Table, open_table, plain
-from dcgc_jax.errors import CalibrationWarning, InputError
-from dcgc_jax.storage.arrays import open_npz, read_npy
-from dcgc_jax.storage.streams import check_size
-from dcgc_jax.validation import limits
+from dcgc_jax.data.tables.binary import array_format, feature_array, score_array
+from dcgc_jax.data.tables.cells import MISSING, is_number, plain
+from dcgc_jax.data.tables.classes import check_labelled, class_columns
+from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.names import Names, key
+from dcgc_jax.data.tables.numbers import numbers
+from dcgc_jax.data.tables.sources import Source, open_table
+from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
+from dcgc_jax.errors import InputError
 
-_SCORE_ARRAYS = ("logits", "scores", "probs", "probabilities")
-_FEATURE_ARRAYS = ("features", "x")
-_LABEL_COLUMNS = ("label", "labels", "split")
-_UNLIKELY_CLASSES = (*_LABEL_COLUMNS, "prediction", "pred", "id", "index")
 _SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(("total", "totals", "sum", "grandtotal"), np.sum),
     **dict.fromkeys(("mean", "average"), np.mean),
 }
-_HEAD = 100  # Rows that tell a column of words from one of numbers.
 
 _log = logging.getLogger("dcgc_jax")
 
 Ids = tuple[str, ...]
+
+
+class Scores(NamedTuple):
+    """A model's scores, which define the nodes and their order.
+
+    Attributes:
+        name: The file or argument.
+        node_ids: As the table spells them. `nodes` matches other tables' ids with them.
+        class_names: Of the classes, the labels or the one logit.
+        values: [N, K], finite, in float64.
+        certain: The columns were listed, or are an array's, so none is there by accident.
+    """
+
+    name: str
+    node_ids: Ids
+    class_names: Ids
+    values: np.ndarray
+    nodes: Names
+    certain: bool
+
+    def check_classes(self, labels: np.ndarray, logits: np.ndarray | None = None) -> None:
+        """Question columns that none of [N] labels names. Probabilities need their `logits`."""
+        if not self.certain and labels.ndim == 1 and len(self.class_names) > 1:
+            logits = self.values if logits is None else logits
+            check_labelled(self.name, self.class_names, labels, logits)
 
 
 def read_scores(path: str | os.PathLike[str]) -> tuple[Ids, Ids, np.ndarray]:
@@ -45,124 +64,129 @@ def read_scores(path: str | os.PathLike[str]) -> tuple[Ids, Ids, np.ndarray]:
     Raises:
         InputError: Naming the file, the line and the cause.
     """
-    path = Path(path)
-    if kind := array_format(path):
-        if kind == "npy":
-            scores, names = read_npy(path), None
-        else:
-            with open_npz(path) as npz:
-                scores, names = main_array(npz, _SCORE_ARRAYS), npz.text("class_names")
-        ids, scores = _row_numbers(path, scores), scores.astype(np.float64)
-        names = names or tuple(map(str, range(scores.shape[1])))
-        if not len(names) == len(set(names)) == scores.shape[1]:
-            raise InputError(f"{path}: expected {scores.shape[1]} distinct class names")
-    else:
-        ids, names, scores = _read_text(path, "class")
-    if len(names) < 2:
+    return multiclass(score_table(path))[1:4]
+
+
+def multiclass(scores: Scores) -> Scores:
+    """`scores`, if they have a column for each of several classes."""
+    if len(scores.class_names) < 2:
         raise InputError(
-            f"{path}: expected one column per class, at least two; "
+            f"{scores.name}: expected one column per class, at least two; "
             "for a single logit z, write the two columns 0 and z"
         )
-    for name in names:
-        if plain(name) in _UNLIKELY_CLASSES:
-            message = f"{path}: column {name!r} is read as the scores of a class"
-            warnings.warn(message, CalibrationWarning, stacklevel=2)
-    return ids, names, scores
+    return scores
 
 
-def read_features(path: Path) -> tuple[Ids, Any]:
-    """Read node ids and [N, F] features: `node,<one column per feature>`, or a matrix."""
-    kind = array_format(path)
-    if kind is None:
-        ids, names, values = _read_text(path, "feature")
-        for name in names:
-            if plain(name) in _LABEL_COLUMNS:
-                raise InputError(
-                    f"{path}: column {name!r} would be a feature; move it to the labels table"
-                )
-        return ids, values
-    features: Any
-    if kind == "npy":
-        features = read_npy(path)
+def score_table(source: Source, columns: Columns = USUAL) -> Scores:
+    """Read `node,<one column per class or label, or one logit>` from a file or a table."""
+    if array_format(source):
+        values, names = score_array(Path(source))
+        chosen = list(map(Names(names, "class").position, columns.scores or names))
+        names, nodes = tuple(names[j] for j in chosen), Names(range(len(values)))
+        return Scores(str(source), nodes.names, names, values[:, chosen], nodes, True)
+    table = _open(source, "logits", "class", columns)
+    used = _listed(table, columns) if columns.scores else _numeric(table, "class")
+    values = _values(table, used)
+    if not columns.scores and len(kept := class_columns(table, used, values)) < len(used):
+        used, values = [used[j] for j in kept], values[:, kept]
+    names, (ids, nodes) = tuple(table.header[i] for i in used), _ids(table)
+    return Scores(table.name, ids, names, values, nodes, bool(columns.scores))
+
+
+def feature_table(
+    source: Source, nodes: Names | None = None, columns: Columns = USUAL
+) -> tuple[Names, Any]:
+    """Read `node,<one column per feature>`, or a matrix, as the nodes and their [N, F] features.
+
+    With `nodes`, the rows are put in their order. Without, the features define the nodes.
+    """
+    if array_format(source):
+        name, values = source, feature_array(Path(source))
+        if nodes is None:
+            return Names(range(values.shape[0])), values
+        rows = nodes.positions(np.arange(values.shape[0]), source)
     else:
-        with open_npz(path) as npz:
-            features = read_sparse(npz) if is_sparse(npz) else main_array(npz, _FEATURE_ARRAYS)
-    return _row_numbers(path, features), features
+        table = _open(source, "features", "feature", columns)
+        used = _numeric(table, "feature")
+        targets = ("label", "labels", "split", *map(plain, filter(None, columns[1:3])))
+        for name in (table.header[i] for i in used if plain(table.header[i]) in targets):
+            table.fail(f"column {name!r} would be a feature; move it to the labels table")
+        name, values, (_, own) = table.name, _values(table, used), _ids(table)
+        if nodes is None:
+            return own, values
+        rows = nodes.locate(table, table.roles["node"])
+    if (wrong := np.flatnonzero((counts := np.bincount(rows, minlength=len(nodes))) != 1)).size:
+        count = "two rows" if counts[wrong[0]] else "no row"
+        raise InputError(f"{name}: node {nodes.names[wrong[0]]!r} has {count} of features")
+    return nodes, (values.tocsr() if sp.issparse(values) else values)[np.argsort(rows)]
 
 
-def _row_numbers(path: Path, matrix: Any) -> Ids:
-    """Check a matrix and return the ids of its rows."""
-    if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
-        raise InputError(
-            f"{path}: expected a matrix of numbers with one row per node, "
-            f"got {matrix.dtype} {list(matrix.shape)}"
-        )
-    check_size(path, "rows or columns", max(matrix.shape), limits.MAX_NODES)
-    dense = isinstance(matrix, np.ndarray)
-    values = matrix if dense else matrix.data
-    if (place := first_non_finite(values)) is not None:
-        row = place[0] if dense else matrix.row[place]
-        raise InputError(f"{path}, row {row}: {non_finite(values[place])}")
-    return tuple(map(str, range(matrix.shape[0])))
+def _open(source: Source, name: str, kind: str, columns: Columns) -> Table:
+    def is_data(cells: list[str], roles: dict[str, int]) -> bool:
+        node = roles["node"]
+        rest = cells[:node] + cells[node + 1 :]
+        return len(cells) > node and bool(cells[node]) and any(map(is_number, rest))
+
+    usage = f"node,<one column per {kind}>"
+    table = open_table(source, Layout(name, usage, ("node",), (), columns, is_data))
+    if not len(table):
+        table.fail("no rows follow the header")
+    return table
 
 
-def _is_data(cells: list[str], columns: Columns) -> bool:
-    node = columns["node"]
-    values = [cell for i, cell in enumerate(cells) if i != node and cell]
-    return len(cells) > node and bool(cells[node] and values) and any(map(is_number, values))
+def _ids(table: Table) -> tuple[Ids, Names]:
+    column = table.roles["node"]
+    if (cells := table.text(column)).has_nulls():
+        table.fail("the node id is missing", cells.is_null().arg_true()[0], column)
+    ids = tuple(cells.to_list())
+    try:
+        return ids, Names(ids)
+    except InputError:
+        keys = pl.Series(list(map(key, ids)))
+        row = (~keys.is_first_distinct()).arg_true()[0]
+        earlier = table.place((keys == keys[row]).arg_true()[0])
+        table.fail(f"node {ids[row]!r} already has a row, on {earlier}", row, column)
 
 
-def _read_text(path: Path, kind: str) -> tuple[Ids, Ids, np.ndarray]:
-    schema = Schema(f"node,<one column per {kind}>", {"node": NODE_COLUMN}, {}, _is_data, False)
-    with open_table(path, schema) as table:
-        node, others = table.columns["node"], table.other_columns()
-        head = list(islice(table.rows, _HEAD))
-        remarks = [i for i in others if _holds_remarks([cells[i] for _, cells in head])]
-        unnamed = [i for i in others if not table.header[i] and i not in remarks]
-        named = [i for i in others if table.header[i] and i not in remarks]
-        for i in remarks:
-            _log.warning("%s: ignoring the text in column %d (%r)", path, i + 1, table.header[i])
-        names = _column_names(table, named, kind)
-        numbers = NumberRows(path, table.delimiter, names)
-        ids: list[str] = []
-        lines: dict[str, int] = {}
-        for line, cells in chain(head, table.rows):
-            name = cells[node]
-            if not name:
-                table.fail(line, "the node id is missing")
-            if (earlier := lines.setdefault(key(name), line)) != line:
-                table.fail(line, f"node {name!r} already has a row, on line {earlier}")
-            for i in unnamed:
-                if cells[i]:
-                    table.fail(line, f"column {i + 1} has a value but no name in the header")
-            for i in remarks:
-                if is_number(cells[i]):
-                    table.fail(line, f"column {table.header[i]!r} mixes text and numbers")
-            numbers.add(line, [cells[i] for i in named])
-            ids.append(name)
-            check_size(path, "nodes", len(ids), limits.MAX_NODES)
-    if not ids:
-        table.fail(table.header_line, "no rows follow the header")
-    values = numbers.finish()
-    summary = _SUMMARIES.get(plain(ids[-1])) if len(ids) > 2 else None
-    if summary and np.allclose(summary(values[:-1], axis=0), values[-1], rtol=1e-2, atol=1e-2):
-        table.fail(numbers.lines[-1], f"{ids[-1]!r} summarises the rows above; remove that row")
-    return tuple(ids), names, values
+def _listed(table: Table, columns: Columns) -> list[int]:
+    free = [i for i in range(len(table.header)) if i != table.roles["node"]]
+    used: list[int] = []
+    for name in map(key, columns.scores or ()):
+        found = [i for i in free if key(table.header[i]) == name]
+        found = found or [i for i in free if key(table.header[i]).casefold() == name.casefold()]
+        if len(found) != 1 or found[0] in used:
+            table.fail(f"--score-columns: {name!r} must name one more of {table.header[:20]}")
+        used += found
+    return used
 
 
-def _holds_remarks(cells: list[str]) -> bool:
-    """Whether a column is words, rather than numbers that are missing or badly written."""
-    words = [cell for cell in cells if cell and cell.casefold() not in MISSING]
-    return bool(words) and not any(is_number(w) or not w[0].isalpha() for w in words)
-
-
-def _column_names(table: Table, positions: list[int], kind: str) -> Ids:
-    names = tuple(table.header[i] for i in positions)
-    if not names:
-        table.fail(table.header_line, f"expected one column per {kind} beside the node ids")
-    seen = set()
-    for name in names:
+def _numeric(table: Table, kind: str) -> list[int]:
+    """The columns beside the ids, less those of words."""
+    used, seen = [], set()
+    for i in table.others():
+        name, cells = table.header[i], table.columns[i]
+        words = cells.dtype == pl.String and [
+            c for c in table.head(i) if c.casefold() not in MISSING
+        ]
+        if words and all(word[0].isalpha() and word.casefold() != "inf" for word in words):
+            if (mixed := cells.str.contains(r"^[+-]?\d*[.,]?\d+$").arg_true()).len():
+                table.fail("mixes text and numbers", mixed[0], i)
+            _log.warning("%s: ignoring the text in column %d (%r)", table.name, i + 1, name)
+            continue
+        if not name:
+            table.fail("has a value but no name in the header", cells.is_null().arg_min(), i)
         if key(name) in seen:
-            table.fail(table.header_line, f"two columns named {name!r}")
+            table.fail(f"two columns named {name!r}")
         seen.add(key(name))
-    return names
+        used.append(i)
+    if not used:
+        table.fail(f"expected one column per {kind} beside the node ids")
+    return used
+
+
+def _values(table: Table, used: list[int]) -> np.ndarray:
+    values, last = numbers(table, used), str(table.columns[table.roles["node"]][-1])
+    summary = _SUMMARIES.get(plain(last)) if len(table) > 2 else None
+    if summary and np.allclose(summary(values[:-1], axis=0), values[-1], rtol=1e-2, atol=1e-2):
+        table.fail(f"{last!r} summarises the rows above; remove that row", len(table) - 1)
+    return values

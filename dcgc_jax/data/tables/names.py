@@ -1,16 +1,25 @@
-"""Matching the node ids and class names of one file with those of another."""
+"""Matching the node ids and class names of one table with those of another."""
+
+from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 
 from dcgc_jax.data.tables.cells import BLANKS
+from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.table import Table
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.arrays import check_range
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)[.,][0-9]+([eE]\+?[0-9]{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,]000")
 
 
 def key(name: str) -> str:
@@ -23,50 +32,112 @@ def is_integer(name: str) -> bool:
     return _INTEGER.fullmatch(name) is not None
 
 
+def whole(name: str) -> str:
+    """`1.0` as `1`, unless digits were lost on the way, as in `1.23457E+12`."""
+    if not _FLOAT.fullmatch(name):
+        return name
+    number = Decimal(name.replace(",", "."))
+    exact = int(number.as_tuple().exponent) <= 0 and abs(number) < 2**53
+    return str(int(number)) if exact and number == int(number) else name
+
+
+def series_numbers(names: Sequence[str]) -> list[str] | None:
+    """The numbers in names that differ only in them, such as `logit_0` and `logit_1`."""
+    parts = [re.fullmatch(r"(|.*[^0-9])([0-9]+)", whole(name)) for name in names]
+    found = [part for part in parts if part]
+    alike = len(found) == len(names) and len({part[1] for part in found}) == 1
+    return [part[2] for part in found] if alike else None
+
+
 class Names:
     """The known nodes or classes, in order. `kind` is the word that messages use for one."""
 
-    def __init__(self, names: Sequence[str], kind: str) -> None:
-        self.names, self._kind = [key(str(name)) for name in names], kind
-        self._positions = {name: i for i, name in enumerate(self.names)}
+    def __init__(self, names: Iterable[object], kind: str = "node") -> None:
+        self.names, self.kind = tuple(map(key, map(str, names))), kind
+        self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         if len(self._positions) < len(self.names):
             twice = next(name for i, name in enumerate(self.names) if self._positions[name] != i)
             raise InputError(f"{kind} {twice!r} is listed twice")
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._positions or key(name) in self._positions
+    def __len__(self) -> int:
+        return len(self.names)
 
-    def position(self, name: str, path: object, line: int, unit: str = "line") -> int:
-        """The position of a name that was read from `path`."""
-        position = self._positions.get(name)
-        if position is None and (position := self._positions.get(key(name))) is None:
-            raise InputError(f"{path}, {unit} {line}: {self._unknown(name)}")
-        return position
+    def __contains__(self, name: str) -> bool:
+        return self.find(name) is not None
+
+    def find(self, name: str) -> int | None:
+        """A name's position. An integer may have become a float, and a class may differ in case."""
+        if (position := self._positions.get(name)) is not None:
+            return position
+        if (position := self._positions.get(name := key(name))) is not None:
+            return position
+        if self.kind == "class":
+            return self._aliases.get(whole(name).casefold())
+        return None if _MAYBE_THOUSANDS.fullmatch(name) else self._aliases.get(whole(name))
+
+    def position(self, name: str) -> int:
+        """As `find`, but an unknown name is an error."""
+        if (position := self.find(name)) is not None:
+            return position
+        if not name:
+            raise InputError(f"the {self.kind} is missing")
+        unknown, loose = f"unknown {self.kind} {name[:80]!r}", _loose(name)
+        if (similar := next((n for n in self.names if _loose(n) == loose), None)) is not None:
+            raise InputError(f"{unknown}; names match exactly, so it is not {similar!r}")
+        shown = ", ".join(map(repr, self.names[:8])) + (", …" if len(self.names) > 8 else "")
+        raise InputError(f"{unknown}; the known ones are {shown}")
+
+    def locate(self, table: Table, column: int) -> np.ndarray:
+        """The position of each cell of a column, as int32."""
+        if table.numbered and column == table.roles["node"]:
+            if len(table) != len(self):
+                table.fail(f"has no ids, and {len(table):,} rows for {len(self):,} nodes")
+            return self.positions(np.arange(len(table)), table.name)
+        found = table.text(column).cast(self._type, strict=False).to_physical()
+        return table.coded(column, self.position) if found.has_nulls() else np.array(found, "i4")
 
     def positions(self, numbers: np.ndarray, path: object) -> np.ndarray:
         """Positions for an array's integers: by name if all names are integers, else as given."""
-        if not all(map(is_integer, self.names)) or not self.names:
-            check_range(path, self._kind, numbers, len(self.names))
+        if not self.are_integers:
+            check_range(path, self.kind, numbers, len(self))
             return numbers.astype(np.int32)
-        known = np.array(self.names, np.int64)
-        order = np.argsort(known)
-        found = order[np.searchsorted(known[order], numbers).clip(max=len(known) - 1)]
-        if (unknown := known[found] != numbers).any():
-            place = tuple(np.argwhere(unknown)[0])
-            raise InputError(f"{path}, entry {place[0]}: {self._unknown(str(numbers[place]))}")
-        return found.astype(np.int32)
+        cells = pl.Series(numbers)
+        places = pl.int_range(len(cells), dtype=pl.UInt32, eager=True)
+        return self.locate(Table(str(path), [self.kind], [cells], {}, places, "entry"), 0)
 
-    def _unknown(self, name: str) -> str:
-        if not name:
-            return f"the {self._kind} is missing"
-        loose = _loose(name)
-        similar = next((known for known in self.names if _loose(known) == loose), None)
-        if similar is not None:
-            return f"unknown {self._kind} {name!r}; names match exactly, so it is not {similar!r}"
-        shown = ", ".join(map(repr, self.names[:8])) + (", …" if len(self.names) > 8 else "")
-        return f"unknown {self._kind} {name[:80]!r}; the known ones are {shown}"
+    def extended(self, table: Table, columns: Sequence[int]) -> Names:
+        """These names, then the new ones in some columns."""
+        cells = pl.concat(map(table.text, columns)).drop_nulls().unique(maintain_order=True)
+        new = [name for name in map(key, cells.to_list()) if name not in self]
+        if all(is_integer(whole(name)) for name in new):
+            new = list(map(whole, new))
+        return Names([*self.names, *dict.fromkeys(new)], self.kind)
+
+    @cached_property
+    def are_integers(self) -> bool:
+        """Whether every name is an integer, or one that became a float."""
+        return bool(self.names) and all(is_integer(n) or is_integer(whole(n)) for n in self.names)
+
+    @cached_property
+    def _type(self) -> pl.Enum:
+        return pl.Enum(pl.Series(self.names, dtype=pl.String))
+
+    @cached_property
+    def _aliases(self) -> dict[str, int]:
+        if self.kind != "class" and not self.are_integers:
+            return {}
+        forms = [whole(name).casefold() for name in self.names]
+        counts = Counter(forms)
+        found = {form: i for i, form in enumerate(forms) if counts[form] == 1}
+        if self.kind == "class":
+            numbered = {name: i for i, name in enumerate(series_numbers(self.names) or ())}
+            if numbered.keys() == set(map(str, range(len(self)))):
+                found = numbered | found
+            if found.keys() >= {"0", "1"} and len(self) == 2:
+                found = {"false": found["0"], "true": found["1"]} | found
+        return found
 
 
 def _loose(name: str) -> str:
     """A name after the changes that a spreadsheet or a typist makes."""
-    return name.casefold().removesuffix(".0").lstrip("0")
+    return whole(name).casefold().lstrip("0")

@@ -1,94 +1,61 @@
-"""Numbers in text tables, with a decimal point or a decimal comma."""
+"""The numbers in a table, which text may write with a decimal point or a decimal comma."""
 
-import re
-from array import array
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 
-from dcgc_jax.errors import InputError
-from dcgc_jax.storage.streams import File, check_size
-from dcgc_jax.validation import limits
+from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.table import Table
 
-_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_MAYBE_THOUSANDS = r"^[+−-]?[1-9]\d{0,2}[.,]\d{3}$"
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number under either decimal mark."""
-    try:
-        float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return False
-    return "_" not in cell
+def numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
+    """The finite numbers in some columns, [rows, columns] in float64."""
+    values = np.empty((len(table), len(columns)))
+    marked = False
+    for j, i in enumerate(columns):
+        cells = table.columns[i]
+        parsed = cells.cast(pl.Float64, strict=False)
+        if parsed.has_nulls() and cells.dtype == pl.String:
+            marked, usual = True, cells.str.replace_many([",", "−"], [".", "-"])
+            parsed = usual.cast(pl.Float64, strict=False)
+        if parsed.has_nulls():
+            cell = cells[row := parsed.is_null().arg_true()[0]]
+            got = f"expected a plain number such as -1234.5, got {str(cell)[:40]!r}"
+            table.fail("the value is missing" if cell is None else got, row, i)
+        values[:, j] = parsed.to_numpy()
+    if marked or table.separator == ";":
+        _check_marks(table, [i for i in columns if table.columns[i].dtype == pl.String])
+    if (place := first_non_finite(values)) is not None:
+        table.fail(non_finite(values[place]), place[0], columns[place[1]])
+    return values
 
 
-class NumberRows:
-    """Collects rows of finite numbers. A file has one decimal mark and no thousands separators.
+def _check_marks(table: Table, columns: list[int]) -> None:
+    """Insist on one decimal mark, and on no thousands separators.
 
-    A semicolon between cells suggests a decimal comma; any other separator, a decimal point. The
-    other mark is accepted too, unless every use of it could be a thousands separator (1,234).
+    A semicolon between cells suggests a decimal comma; anything else, a decimal point. The other
+    mark is accepted too, unless every use of it could be a thousands separator (1,234).
     """
+    cells = pl.concat(table.columns[i] for i in columns)
+    uses = {mark: cells.str.contains(mark, literal=True).arg_true() for mark in ".,"}
 
-    def __init__(self, path: File, delimiter: str, names: Sequence[str]) -> None:
-        self._path, self._names = path, names
-        self._unusual = "." if delimiter == ";" else ","
-        self._values = array("d")
-        self.lines = array("q")
-        self._first_use: dict[str, tuple[int, str]] = {}
-        self._settled = False
+    def fail(at: int, cause: str) -> NoReturn:
+        table.fail(f"{cells[at]!r} {cause}", at % len(table), columns[at // len(table)])
 
-    def add(self, line: int, cells: list[str]) -> None:
-        """Parse one row."""
-        joined, given = "".join(cells), cells
-        if not joined.isascii():
-            cells = [cell.replace("−", "-") for cell in cells]
-        for mark in ".,":
-            if mark in joined and mark not in self._first_use:
-                self._first_use[mark] = line, next(cell for cell in cells if mark in cell)
-        if not self._settled and self._unusual in joined:
-            marked = (cell for cell in cells if self._unusual in cell)
-            self._settled = not all(map(_MAYBE_THOUSANDS.fullmatch, marked))
-        if "," in joined:
-            cells = [cell.replace(",", ".") for cell in cells]
-        try:
-            if "_" in joined:
-                raise ValueError
-            self._values.extend(map(float, cells))
-        except ValueError:
-            column = next(i for i, cell in enumerate(given) if not is_number(cell))
-            cell = given[column]
-            cause = (
-                f"expected a plain number such as -1234.5, got {cell[:40]!r}"
-                if cell
-                else "the value is missing"
-            )
-            raise self._error(line, column, cause) from None
-        self.lines.append(line)
-        check_size(self._path, "bytes of numbers", 4 * len(self._values), limits.MAX_BYTES)
-
-    def finish(self) -> np.ndarray:
-        """Check the rows as a whole and return them, [rows, columns] in float64."""
-        if len(self._first_use) == 2:
-            (early, other), (line, cell) = sorted(self._first_use.values())
-            raise InputError(
-                f"{self._path}, line {line}: {cell!r} does not go with {other!r} on line {early}; "
-                "use one decimal mark and no thousands separators"
-            )
-        if self._unusual in self._first_use and not self._settled:
-            line, cell = self._first_use[self._unusual]
-            raise InputError(
-                f"{self._path}, line {line}: {cell!r} may be a decimal or have a thousands "
-                "separator; save the file with commas between cells and decimal points"
-            )
-        values = np.frombuffer(self._values, np.float64).reshape(-1, len(self._names))
-        if (place := first_non_finite(values)) is not None:
-            cause = non_finite(values[place])
-            raise self._error(self.lines[place[0]], place[1], cause)
-        return values
-
-    def _error(self, line: int, column: int, cause: str) -> InputError:
-        return InputError(f"{self._path}, line {line}, column {self._names[column]!r}: {cause}")
+    if all(map(len, uses.values())):
+        early, late = sorted((at[0] for at in uses.values()), key=lambda at: at % len(table))
+        other = f"{cells[early]!r} on {table.place(early % len(table))}"
+        fail(late, f"does not go with {other}; use one decimal mark and no thousands separators")
+    unusual = uses["." if table.separator == ";" else ","]
+    if len(unusual) and cells.gather(unusual).str.contains(_MAYBE_THOUSANDS).all():
+        fix = "save the file with commas between cells and decimal points"
+        fail(unusual[0], f"may be a decimal or have a thousands separator; {fix}")
 
 
 def first_non_finite(values: np.ndarray) -> tuple[int, ...] | None:

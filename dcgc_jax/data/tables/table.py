@@ -1,216 +1,208 @@
-"""Delimited text as people save it: finding the separator, the header and the rows."""
+"""A table from any source, and which of its columns plays which role."""
 
-import csv
+from __future__ import annotations
+
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, NoReturn, SupportsInt
 
-from dcgc_jax.data.tables.cells import BLANKS, unescape
-from dcgc_jax.data.tables.text import open_lines
+import numpy as np
+
+from dcgc_jax.data.tables.cells import BLANKS, plain
+from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.errors import InputError
-from dcgc_jax.storage.streams import File
 
-NODE_COLUMN = ("node", "nodeid", "id")
+HEAD = 100
+"""The rows that tell what a column holds, and the lines in which a header is sought."""
 
-_HEAD = 100  # The header is sought in this many lines.
-_DELIMITERS = ",;\t| "
-_INDEX_COLUMNS = ("unnamed0", "index")  # Row numbers, as pandas names them.
+NAMES = {
+    "node": ("node", "nodeid", "id"),
+    "label": ("label", "labels", "class", "y"),
+    "source": ("source", "src", "from", "sender", "senders", "sourceid", "fromnodeid"),
+    "target": (
+        *("target", "dst", "to", "receiver", "receivers", "targetid", "tonodeid", "destination"),
+    ),
+    "weight": ("weight", "weights", "edgeweight"),
+    "logit": ("logit", "logits", "score", "prob", "probability"),
+}
+"""The names of each role's column, as `plain` gives them, if it has more than its own."""
+
+# The columns in which pandas, Polars, Arrow and R leave an index.
+_INDEX = re.compile(r"Unnamed: ?0(\.\d+)*|(row_?)?index|level_\d|__index_level_\d__|row_nr|\.{3}1")
 
 _log = logging.getLogger("dcgc_jax")
 
-Columns = dict[str, int]
-Row = tuple[int, list[str]]
+
+class Columns(NamedTuple):
+    """A user's own names for columns; None for the usual ones."""
+
+    node: str | None = None
+    label: str | None = None
+    split: str | None = None
+    source: str | None = None
+    target: str | None = None
+    weight: str | None = None
+    scores: Sequence[str] | None = None
+    group: str | None = None
+
+    def of(self, role: str) -> str | None:
+        """The name of a role's column. That of a link model's logit is the first of `scores`."""
+        return self.scores[0] if role == "logit" and self.scores else getattr(self, role, None)
 
 
-@dataclass(frozen=True)
-class Schema:
-    """The columns of one kind of table.
+USUAL = Columns()
+
+
+class Layout(NamedTuple):
+    """What one kind of table holds.
 
     Attributes:
-        usage: The header, as messages show it.
-        required: For each column, its accepted names in the form that `plain` gives.
-        optional: The same for columns that may be absent.
-        is_data: Whether some cells, given the columns' positions, are a row of data.
-        positional: Whether a file may omit the header and keep the columns in this order.
+        name: What messages call such a table if it is no file.
+        usage: Its header, as messages show it.
+        required, optional: Its roles.
+        own: The user's names. A role that has one is required.
+        is_data: Whether a line's cells, given the roles' positions, are a row of data.
+        positional: The roles' order in a file without a header, if there may be none.
     """
 
+    name: str
     usage: str
-    required: Mapping[str, Sequence[str]]
-    optional: Mapping[str, Sequence[str]]
-    is_data: Callable[[list[str], Columns], bool]
-    positional: bool
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    own: Columns
+    is_data: Callable[[list[str], dict[str, int]], bool]
+    positional: tuple[str, ...] = ()
+
+    def roles(self, header: Sequence[str], index: int | None = None) -> dict[str, int]:
+        """The position of each role that is there. Ids default to the column `index`."""
+        names, found = [plain(name) for name in header], {}
+        for role in self.required + self.optional:
+            own = self.own.of(role)
+            accepted = [plain(own)] if own else NAMES.get(role, [plain(role)])
+            if own and own in header:
+                found[role] = header.index(own)
+            elif name := next((name for name in accepted if name in names), None):
+                found[role] = names.index(name)
+            elif role == "node" and index is not None and not own:
+                found[role] = index
+        return found
+
+    def has_own(self) -> bool:
+        """Whether the user named any of this table's columns."""
+        return any(map(self.own.of, self.required + self.optional))
+
+    def absent(self, roles: dict[str, int]) -> str | None:
+        """What to say if a required role has no column."""
+        for role in self.required + self.optional:
+            own = self.own.of(role)
+            if role not in roles and (own or role in self.required):
+                option = "--score-columns" if role == "logit" else f"--{role}-column"
+                usual = f"expected the header {self.usage}, or {option}"
+                return f"no column {own!r} for {option}" if own else usual
+        return None
+
+
+def is_index(name: str) -> bool:
+    """Whether a name is one that tools give to a column of row numbers."""
+    return bool(_INDEX.fullmatch(name)) or plain(name) in ("unnamed0", "index")
 
 
 @dataclass(frozen=True)
 class Table:
-    """An open table. `rows` gives line numbers and stripped cells, as many as the header has."""
+    """Rows with their text stripped and empty cells null. Columns go by position.
 
-    path: File
-    delimiter: str
+    Attributes:
+        name: The file or argument.
+        roles: The position of each role's column.
+        places: Each row's number in messages, counted in `unit`.
+        numbered: The source has no ids, so the column of ids holds the row numbers.
+        separator: That of a text file.
+    """
+
+    name: str
     header: list[str]
-    header_line: int
-    columns: Columns
-    rows: Iterator[Row]
+    columns: list[pl.Series]
+    roles: dict[str, int]
+    places: pl.Series
+    unit: str = "row"
+    numbered: bool = False
+    separator: str | None = None
 
-    def fail(self, line: int, cause: str) -> NoReturn:
-        """Raise an error that names the file and the line."""
-        raise InputError(f"{self.path}, line {line}: {cause}")
+    def __len__(self) -> int:
+        return len(self.places)
 
-    def other_columns(self) -> list[int]:
-        """Positions of the columns outside the schema, less a leading column of row numbers."""
-        taken = set(self.columns.values())
-        if self.header[0] == "" or plain(self.header[0]) in _INDEX_COLUMNS:
-            taken.add(0)
-        return [i for i in range(len(self.header)) if i not in taken]
+    def place(self, row: SupportsInt) -> str:
+        """A row, as messages name it."""
+        return f"{self.unit} {self.places[int(row)]}"
 
-    def checked_rows(self, optional: str, fits: Callable[[str], bool]) -> Iterator[Row]:
-        """The rows. Refuses a column that may be the `optional` one under an unknown name."""
-        others = self.other_columns()
-        head = list(islice(self.rows, _HEAD))
-        for i in others:
-            values = [cells[i] for _, cells in head if cells[i]]
-            if optional not in self.columns and values and all(map(fits, values)):
-                self.fail(
-                    self.header_line,
-                    f"column {i + 1} ({self.header[i]!r}) may hold the {optional}; "
-                    f"name it '{optional}' or remove it",
-                )
-            if values:
-                _log.warning("%s: ignoring column %d (%r)", self.path, i + 1, self.header[i])
-        return chain(head, self.rows)
+    def fail(
+        self, cause: str, row: SupportsInt | None = None, column: int | None = None
+    ) -> NoReturn:
+        """Raise an error that names the table and the place."""
+        where = [self.name] + ([] if row is None else [self.place(row)])
+        if column is not None:
+            where.append(f"column {self.header[column] or column + 1!r}")
+        raise InputError(f"{', '.join(where)}: {cause}")
 
+    def others(self) -> list[int]:
+        """The columns that have no role, less empty unnamed ones and left-over indices."""
+        return [
+            i
+            for i, (name, cells) in enumerate(zip(self.header, self.columns, strict=True))
+            if i not in self.roles.values()
+            and (name or (i > 0 and cells.count()))
+            and not (is_index(name) and (i == 0 or self.may_be_ids(i)))
+        ]
 
-def plain(name: str) -> str:
-    """A column name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    def rows(self, rows: np.ndarray) -> Table:
+        """Some of the rows."""
+        columns = [cells.gather(rows) for cells in self.columns]
+        return replace(self, columns=columns, places=self.places.gather(rows))
 
+    def text(self, column: int) -> pl.Series:
+        """A column as text. Whole floats are written as the integers that they were."""
+        cells = self.columns[column]
+        if cells.dtype.is_float() and ((cells := cells.fill_nan(None)).round() == cells).all():
+            if (big := cells.abs() >= 2.0 ** (53 if cells.dtype == pl.Float64 else 24)).any():
+                cause = "a float this large has lost digits; store ids as integers or text"
+                self.fail(cause, big.arg_true()[0], column)
+            cells = cells.cast(pl.Int64)
+        return cells.cast(pl.String)
 
-@contextmanager
-def open_table(path: File, schema: Schema) -> Iterator[Table]:
-    """Open a table. Its separator is the one under which the header reads as `schema` says."""
-    with open_lines(path) as lines:
-        filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip(BLANKS))
-        first, line = next(filled, (0, ""))
-        if not line:
-            raise InputError(f"{path}: the file is empty; expected the header {schema.usage}")
-        sample = [line, *islice(lines, _HEAD)]
-        delimiter, header_line, header, columns = _layout(path, sample, first, schema)
-        body = chain(sample[max(header_line + 1 - first, 0) :], lines)
-        rows = _rows(path, body, delimiter, max(header_line + 1, first), header)
-        yield Table(path, delimiter, header, header_line, columns, rows)
+    def head(self, column: int) -> list[str]:
+        """The filled cells among a column's first rows."""
+        return self.columns[column].head(HEAD).cast(pl.String).drop_nulls().to_list()
 
+    def may_be_ids(self, column: int) -> bool:
+        """Whether a column's first rows hold distinct words or integers."""
+        cells = self.head(column)
+        fractions = any(re.fullmatch(r"-?\d*[.,]\d*[1-9].*|.*\de-\d+", cell) for cell in cells)
+        return not fractions and len(set(cells)) == min(len(self), HEAD)
 
-def _clean(cells: list[str]) -> list[str]:
-    cells = [cell.strip(BLANKS) for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    joined = "".join(cells)
-    return [unescape(cell) for cell in cells] if "'" in joined or "=" in joined else cells
+    def coded(self, column: int, code: Callable[[str], int]) -> np.ndarray:
+        """`code` of each cell, as int32. An `InputError` that it raises gets the cell's place."""
+        cells, codes = self.text(column).fill_null(""), {}
+        for cell in cells.unique(maintain_order=True).to_list():
+            try:
+                codes[cell] = code(cell)
+            except InputError as error:
+                self.fail(str(error), cells.index_of(cell), column)
+        return np.array(cells.replace_strict(codes, return_dtype=pl.Int32), np.int32)
 
-
-def _sample_rows(sample: list[str], delimiter: str, first: int) -> list[tuple[int, list[str]]]:
-    """The sample's rows, each with the line on which it ends."""
-    reader = csv.reader(sample, delimiter=delimiter, skipinitialspace=True)
-    rows = []
-    try:
-        for cells in reader:
-            if cells := _clean(cells):
-                rows.append((first + reader.line_num - 1, cells))
-    except csv.Error:
-        pass  # The wrong separator, or a fault that reading the rows will report.
-    return rows
-
-
-def _match(cells: list[str], schema: Schema, unnamed_node: bool = False) -> Columns | None:
-    names = [plain(cell) for cell in cells]
-    columns = {}
-    for column, accepted in {**schema.required, **schema.optional}.items():
-        if found := next((name for name in accepted if name in names), None):
-            columns[column] = names.index(found)
-    if unnamed_node and "node" in schema.required and cells[0] == "":
-        columns.setdefault("node", 0)
-    complete = all(column in columns for column in schema.required)
-    return columns if complete and len(cells) > 1 else None
+    def ignore(self, columns: list[int], role: str, fits: Callable[[str], bool]) -> None:
+        """Pass over columns, unless one may be the absent `role` under an unknown name."""
+        for i in columns:
+            if (cells := self.head(i)) and role not in self.roles and all(map(fits, cells)):
+                cause = f"may hold the {role}; name it '{role}', give --{role}-column or remove it"
+                self.fail(cause, column=i)
+            if cells:
+                _log.warning("%s: ignoring column %d (%r)", self.name, i + 1, self.header[i])
 
 
-def _layout(
-    path: File, sample: list[str], first: int, schema: Schema
-) -> tuple[str, int, list[str], Columns]:
-    """The separator, the header's last line (0 if there is none), the header and its columns."""
-    parsed = {delimiter: _sample_rows(sample, delimiter, first) for delimiter in _DELIMITERS}
-    found = []
-    for delimiter, rows in parsed.items():
-        for i, (_, cells) in enumerate(rows):
-            # pandas leaves its index unnamed. Without a name to go by, only the top row counts.
-            columns = _match(cells, schema, unnamed_node=i == 0 and delimiter != " ")
-            if columns is not None:
-                # A title may use a column's name too, but only the header has data below it.
-                below = [row for _, row in rows[i + 1 :]] or [[]]
-                fits = max(map(len, below)) <= len(cells) and schema.is_data(below[0], columns)
-                found.append((not fits, delimiter == " ", rows[i][0], delimiter, i, columns))
-    if found:
-        *_, line, delimiter, i, columns = min(found, key=lambda item: item[:3])
-        header = parsed[delimiter][i][1]
-        for above, cells in parsed[delimiter][:i]:
-            wide = schema.positional or len(cells) >= len(header)  # Not a note, as in "seed,3".
-            if wide and schema.is_data(cells, columns) and _match(cells, schema) is None:
-                raise InputError(
-                    f"{path}, line {above}: a row of data is above the header (line {line}); "
-                    "move the header to the top"
-                )
-        if schema.positional:
-            names = [plain(cell) for cell in header]
-            for position in columns.values():
-                if names.count(names[position]) > 1 and names[position]:
-                    raise InputError(f"{path}, line {line}: two columns named {header[position]!r}")
-        return delimiter, line, header, columns
-    if schema.positional and (layout := _headerless(parsed, schema)):
-        names, line = layout[2], layout[1] + 1
-        _log.warning("%s has no header; reading line %d on as %s", path, line, ",".join(names))
-        return layout
-    raise InputError(
-        f"{path}, line {first}: expected the header {schema.usage}, "
-        f"got {sample[0].strip(BLANKS)[:80]!r}"
-    )
-
-
-def _headerless(
-    parsed: dict[str, list[Row]], schema: Schema
-) -> tuple[str, int, list[str], Columns] | None:
-    names = [*schema.required, *schema.optional]
-    for delimiter, rows in parsed.items():
-        for line, cells in rows:
-            header = names[: max(len(cells), len(schema.required))]
-            columns = {name: i for i, name in enumerate(header)}
-            if schema.is_data(cells, columns):
-                return delimiter, line - 1, header, columns
-            if not cells[0].startswith("#"):
-                break
-    return None
-
-
-def _rows(
-    path: File, lines: Iterable[str], delimiter: str, first: int, header: list[str]
-) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    width, line = len(header), first
-    try:
-        for raw in reader:
-            cells = _clean(raw)
-            if len(cells) > width:
-                hint = "; quote values that contain a comma" if delimiter == "," else ""
-                raise InputError(
-                    f"{path}, line {line}: {len(cells)} cells for {width} columns{hint}"
-                )
-            comment = len(raw) == 1 and raw[0].startswith("#")
-            if cells and cells != header and not comment:
-                yield line, cells + [""] * (width - len(cells))
-            line = first + reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: cannot parse the row ({error}); look for a stray quotation mark"
-        ) from error
+def tidy(frame: pl.DataFrame) -> pl.DataFrame:
+    """`frame` with its text stripped and empty cells null."""
+    text = pl.col(pl.String)
+    stripped = frame.with_columns(text.str.strip_chars(BLANKS))
+    return stripped.with_columns(pl.when(text != "").then(text))

@@ -1,0 +1,60 @@
+"""The pairs of nodes that a link model scored."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dcgc_jax.data.tables.cells import is_number
+from dcgc_jax.data.tables.edges import ENDS
+from dcgc_jax.data.tables.labels import BINARY, label_codes, split_masks, split_parts
+from dcgc_jax.data.tables.names import Names
+from dcgc_jax.data.tables.numbers import numbers
+from dcgc_jax.data.tables.sources import Source, open_table
+from dcgc_jax.data.tables.table import USUAL, Columns, Layout
+
+
+class Pairs(NamedTuple):
+    """Scored pairs, in the table's order.
+
+    Attributes:
+        pairs: [2, P] int32 positions in `sources` and `targets`.
+        logits: [P] float64.
+        labels: [P] int32, 0, 1 or -1 if unknown; None without a label column.
+        masks: [3, P], the labelled training, validation and test pairs; None without a split.
+        sources, targets: The given nodes, then those that only the pairs name.
+    """
+
+    pairs: np.ndarray
+    logits: np.ndarray
+    labels: np.ndarray | None
+    masks: np.ndarray | None
+    sources: Names
+    targets: Names
+
+
+def pair_table(
+    source: Source, nodes: Names, columns: Columns = USUAL, *, targets: Names | None = None
+) -> Pairs:
+    """Read `source,target,logit[,label][,split]`. `targets` are those of another type of node."""
+
+    def is_data(cells: list[str], roles: dict[str, int]) -> bool:
+        return roles["logit"] < len(cells) and is_number(cells[roles["logit"]])
+
+    usage, required = "source,target,logit[,label][,split]", (*ENDS, "logit")
+    table = open_table(
+        source, Layout("pairs", usage, required, ("label", "split"), columns, is_data)
+    )
+    if not len(table):
+        table.fail("no rows follow the header")
+    parts, ends = split_parts(table, table.others()), [table.roles[end] for end in ENDS]
+    sources = nodes.extended(table, ends if targets is None else ends[:1])
+    sides = sources, sources if targets is None else targets.extended(table, ends[1:])
+    for given, side in zip((nodes, targets or nodes), ends, strict=True):
+        if len(given) and not any(cell in given for cell in table.text(side).drop_nulls()):
+            table.fail(f"no id, such as {table.head(side)[:1]}, is among the edges'", column=side)
+    pairs = np.stack([side.locate(table, end) for side, end in zip(sides, ends, strict=True)])
+    labels = masks = None
+    if "label" in table.roles:
+        labels = label_codes(table, table.roles["label"], BINARY)
+        masks = None if parts is None else split_masks(table, parts, labels >= 0)
+    return Pairs(pairs, numbers(table, [table.roles["logit"]])[:, 0], labels, masks, *sides)

@@ -1,0 +1,163 @@
+"""Opening a table: a text file, a Parquet file, or a pandas, Polars or Arrow object."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dcgc_jax.data.tables.cells import BLANKS, plain
+from dcgc_jax.data.tables.delimited import read_delimited
+from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
+from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import check_size, reading
+from dcgc_jax.validation import limits
+
+Source = Any
+"""A path, or an object for which `is_table` holds."""
+
+_Found = tuple[list[str], list["pl.Series"], list[int]]  # The header, the columns, the index's.
+
+
+def is_table(value: object) -> bool:
+    """Whether `value` is a pandas, Polars or Arrow table, or a pandas Series. Imports nothing."""
+    kinds = {f"{c.__module__.partition('.')[0]}.{c.__name__}" for c in type(value).__mro__}
+    tables = "pandas.DataFrame pandas.Series polars.DataFrame polars.LazyFrame pyarrow.Table"
+    return not kinds.isdisjoint(tables.split())
+
+
+def file_format(source: Source) -> str | None:
+    """A path's extension in lower case, less any `.gz`; None for a table in memory."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    extension = Path(source).name.lower().removesuffix(".gz").rpartition(".")[2]
+    return "parquet" if extension == "pq" else extension
+
+
+def open_table(source: Source, layout: Layout) -> Table:
+    """Read a table that is laid out as `layout` says."""
+    by_node, kind = "node" in layout.required, file_format(source)
+    what, limit = ("nodes", limits.MAX_NODES) if by_node else ("edges", limits.MAX_EDGES)
+    if kind is None:
+        table = from_columns(layout.name, layout, *_from_memory(source, layout))
+    elif kind == "parquet":
+        table = from_columns(str(source), layout, *_from_parquet(Path(source), what, limit))
+    else:
+        table = read_delimited(Path(source), layout)
+    check_size(table.name, what, len(table), limit)
+    names = [plain(name) for name in table.header]
+    for role, i in table.roles.items():
+        if list(table.roles.values()).count(i) > 1:
+            table.fail(f"cannot be both the {role} and something else", column=i)
+        if layout.positional and names[i] and names.count(names[i]) > 1:
+            table.fail(f"two columns named {table.header[i]!r}")
+    if by_node and not layout.own.node and len(table) > 2:
+        _check_row_numbers(table)
+    return table
+
+
+def from_columns(
+    name: str,
+    layout: Layout,
+    header: list[str],
+    columns: list[pl.Series],
+    index: Sequence[int] = (),
+) -> Table:
+    """A table of typed columns. Without ids, its rows are numbered as an array's are."""
+    header = [text.strip(BLANKS) for text in header]
+    index = index or [i for i, text in enumerate(header) if is_index(text)]
+    roles = layout.roles(header, index[0] if len(index) == 1 else None)
+    try:
+        frame = tidy(pl.DataFrame([_typed(c).alias(str(i)) for i, c in enumerate(columns)]))
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{name}: a column holds neither text nor numbers ({error})") from error
+    places = pl.int_range(len(frame), dtype=pl.UInt32, eager=True)
+    numbered = "node" in layout.required and "node" not in roles and not (layout.own.node or index)
+    if numbered:
+        roles["node"] = len(header)
+    if cause := layout.absent(roles) if header else "has no columns":
+        raise InputError(f"{name}: {cause}; got the columns {', '.join(map(repr, header[:20]))}")
+    keep = frame.select(pl.any_horizontal(pl.all().is_not_null()) | numbered).to_series()
+    columns = frame.filter(keep).get_columns() + [places] * numbered
+    return Table(
+        name, header + [""] * numbered, columns, roles, places.filter(keep), "row", numbered
+    )
+
+
+def _typed(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested():  # Words that no reader takes for an id, a class or a number.
+        return pl.repeat(f"a {cells.dtype}", len(cells), eager=True)
+    return cells if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else cells.cast(pl.String)
+
+
+def _check_row_numbers(table: Table) -> None:
+    """Refuse to match rows by their numbers where the ids seem to be in another column."""
+    node, others = table.roles["node"], table.others()
+    unnamed = not table.header[node] or is_index(table.header[node])
+    if not unnamed or table.head(node) != list(map(str, range(min(len(table), HEAD)))):
+        return
+    for i in others:
+        named = plain(table.header[i]).endswith(("id", "name", "key", "user"))
+        leads = i == others[0] and len(others) + len(table.roles) > 2
+        if (named or leads) and table.may_be_ids(i):
+            table.fail("may hold the ids; name it 'node', or give --node-column", column=i)
+
+
+def _from_parquet(path: Path, what: str, limit: int) -> _Found:
+    with reading(path), path.open("rb") as stream:  # So that Polars sees no pattern and no URL.
+        check_size(path, "bytes", path.stat().st_size, limits.MAX_BYTES)
+        try:
+            scan = pl.scan_parquet(stream)
+            rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+            check_size(path, what, rows, limit)
+            check_size(path, "unpacked bytes", 8 * rows * width, limits.MAX_BYTES)
+            frame = scan.collect()
+            notes = json.loads(pl.read_parquet_metadata(stream).get("pandas", "{}"))
+        except (
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+            json.JSONDecodeError,
+        ) as error:
+            raise InputError(f"{path}: cut off, damaged or not Parquet ({error})") from error
+    header, columns, index = frame.columns, frame.get_columns(), []
+    for level in notes.get("index_columns", ()):  # pandas stores a range as its bounds alone.
+        if level in header:
+            index.append(header.index(level))
+        elif isinstance(level, dict):
+            span = range(level["start"], level["stop"], level["step"])
+            if len(span) == rows and (level["name"] or span != range(rows)):
+                header, columns = [level["name"] or "", *header], [pl.Series(span), *columns]
+                index.append(0)
+    return header, columns, index
+
+
+def _from_memory(source: Source, layout: Layout) -> _Found:
+    import narwhals.stable.v2 as nw
+
+    if not is_table(source):
+        kind = type(source).__name__
+        raise InputError(
+            f"{layout.name} must be a path or a pandas, Polars or Arrow table, got {kind}"
+        )
+    if not hasattr(source, "iloc"):
+        frame = nw.from_native(source).lazy().collect().to_polars()
+        return frame.columns, frame.get_columns(), []
+    if source.ndim == 1:  # Whatever its name, a Series holds the one thing that was asked for.
+        usual = "logit" if source.name is None else source.name
+        source = source.to_frame(layout.own.label or "label" if layout.name == "labels" else usual)
+    names = ["" if name is None else str(name) for name in source.index.names]
+    bounds = [getattr(source.index, bound, None) for bound in ("start", "step")]
+    if names == [""] and bounds == [0, 1]:  # The index that pandas gives to rows without ids.
+        names = []
+    levels = [source.index.get_level_values(i).to_series() for i in range(len(names))]
+    columns = []
+    for cells in levels + [cells for _, cells in source.items()]:
+        try:
+            columns.append(nw.from_native(cells.rename(""), series_only=True).to_polars())
+        except (TypeError, ValueError, ImportError, OverflowError):  # Such as ids of mixed types.
+            texts = [None if gone else str(c) for c, gone in zip(cells, cells.isna(), strict=True)]
+            columns.append(pl.Series(texts, dtype=pl.String))
+    return names + list(map(str, source.columns)), columns, list(range(len(names)))
