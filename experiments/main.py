@@ -1,7 +1,10 @@
 """The main job, the same as `dcgc run`: python experiments/main.py --dataset cora"""
 
-from dcgc_jax.cli.app import run_script
-from dcgc_jax.cli.run import run
+from dcgc_jax.cli.interrupt import exit_on_interrupt
 
 if __name__ == "__main__":
+    exit_on_interrupt()  # before the slow imports
+    from dcgc_jax.cli.app import run_script
+    from dcgc_jax.cli.run import run
+
     run_script(run)

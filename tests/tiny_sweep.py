@@ -8,8 +8,8 @@ from dcgc_jax import run_sweep
 from dcgc_jax.calibrators import PROTOCOLS
 from dcgc_jax.data import random_splits
 from dcgc_jax.data.synthetic import synthetic_graph
+from dcgc_jax.runs.checkpoints import Checkpoints
 from dcgc_jax.sweep.backbones import Backbones
-from dcgc_jax.sweep.checkpoints import Checkpoints
 from dcgc_jax.sweep.config import Config
 from dcgc_jax.sweep.methods import MethodFitter
 from dcgc_jax.sweep.progress import Stages
@@ -51,5 +51,5 @@ def stages_of(dataset, protocol="fair", n_split=1):
     fixed = {"stored_split": False, "recipe": None, "edge_fit": "train", "diagnostics": ()}
     config = Config(("gcn",), (protocol,), METHODS, **SETTINGS | fixed | {"splits": n_split})
     masks, stages = splits()._make(x[:n_split] for x in splits()), Stages("map", False)
-    backbones = Backbones(dataset, masks, "gcn", config, stages, Checkpoints(None, {}))
+    backbones = Backbones(dataset, masks, "gcn", config, stages, Checkpoints(None))
     return backbones, MethodFitter(backbones, SHORT[protocol], stages)

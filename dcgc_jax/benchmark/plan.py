@@ -10,11 +10,11 @@ from dcgc_jax.benchmark.models import Network, build_model, model_names
 from dcgc_jax.benchmark.settings import Schedule, default_schedule
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.training import Run
-from dcgc_jax.data.splits import check_integer
 from dcgc_jax.errors import InputError
+from dcgc_jax.runs.plan import check_known
+from dcgc_jax.validation.settings import MAX_SEED, check_integer
 
 ALL = "all"
-_MAX_SEED = 2**32 - 1
 _log = logging.getLogger("dcgc_jax")
 
 
@@ -40,22 +40,16 @@ class Plan:
     switches: dict[str, Any]  # the arguments of `build_model`
 
     def __post_init__(self) -> None:
-        for name in ("models", "methods", "seeds"):
-            if getattr(self, name) == ():
-                raise InputError(f"{name}: the list is empty")
-        for kind, given, known in (
-            ("model", self.models * (self.models != (ALL,)), model_names()),
-            ("method", self.methods, tuple(METHODS)),
-        ):
-            if unknown := [name for name in given if name not in known]:
-                raise InputError(f"unknown {kind} {unknown[0]!r}; choose from {', '.join(known)}")
+        if self.seeds == ():
+            raise InputError("seeds: the list is empty")
+        if self.models != (ALL,):
+            check_known("model", self.models, model_names())
+        check_known("method", self.methods, METHODS)
         for name in ("epochs", "folds"):
             if (value := getattr(self, name)) is not None:
                 check_integer(name, value, minimum=1)
         for seed in self.seeds or ():
-            check_integer("seeds", seed, minimum=0)
-            if seed > _MAX_SEED:
-                raise InputError(f"seeds: expected at most {_MAX_SEED}, got {seed}")
+            check_integer("seeds", seed, minimum=0, maximum=MAX_SEED)
 
     def jobs(self, task: Task) -> Iterator[Job]:
         folds = range(len(task.splits))[: self.folds]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,16 +11,17 @@ import numpy as np
 from dcgc_jax.benchmark.calibration import DEFAULT_METHODS
 from dcgc_jax.benchmark.plan import Job, Plan
 from dcgc_jax.benchmark.records import assess, describe, pooled
-from dcgc_jax.benchmark.report.progress import stage
 from dcgc_jax.benchmark.results import KIND, check_lists
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.tasks import fingerprint, load_task
-from dcgc_jax.benchmark.training import Run, train
+from dcgc_jax.benchmark.training import Epoch, Run, train
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
-from dcgc_jax.sweep.checkpoints import Checkpoints
-from dcgc_jax.sweep.config import names
-from dcgc_jax.sweep.results import FILE_NAME, FORMAT, Results, environment, write_json
+from dcgc_jax.runs.checkpoints import Checkpoints
+from dcgc_jax.runs.plan import check_paths, load_each, names
+from dcgc_jax.runs.progress import stage
+from dcgc_jax.runs.record import recording
+from dcgc_jax.runs.results import Results
 
 Source: TypeAlias = str | os.PathLike[str] | Task
 Folder: TypeAlias = str | os.PathLike[str] | None
@@ -72,15 +73,13 @@ def run_benchmark(
     """
     if seeds is not None and (isinstance(seeds, str) or not isinstance(seeds, Iterable)):
         raise InputError(f"seeds: expected a list of integers, got {seeds!r}")
-    for name, folder in (("data_dir", data_dir), ("out", out)):
-        if not isinstance(folder, str | os.PathLike | None):
-            raise InputError(f"{name}: expected a path, got {folder!r}")
+    check_paths(data_dir=data_dir, out=out)
     switches = {"width": width, "depth": depth, "residual": residual}
     switches |= {"batch_norm": batch_norm, "graph_norm": graph_norm}
     listed = None if seeds is None else tuple(seeds)
     plan = Plan(names("model", model), names("methods", methods), epochs, listed, folds, switches)
     batching = choose_batching(batching, ON_ONE_DEVICE)
-    tasks = _load(task, scale, data_dir)
+    tasks = load_each("task", task, partial(load_task, scale=scale, data_dir=data_dir))
     jobs = [job for own in tasks for job in plan.jobs(own)]
 
     config: dict[str, Any] = {"tasks": [own.name for own in tasks], "scale": scale}
@@ -88,66 +87,44 @@ def run_benchmark(
     config |= config.pop("switches")
     config["models"] = names("model", [job.network.model for job in jobs])
     config = {key: np.asarray(value).tolist() for key, value in config.items()}
-    checkpoints = Checkpoints(out, config)
-
-    results: Results = {"format": FORMAT, "kind": KIND, "config": config}
-    results |= {"environment": environment(batching), "tasks": list(map(describe, tasks))}
-    results |= {"runs": [], "reliability": []}
-    for job in jobs:
-        name = f"task{config['tasks'].index(job.task.name)}-{job.network.model}"
-        parts = _run_job(job, plan, name, checkpoints, out, batching, progress)
-        results["runs"] += [record for part in parts for record in part["runs"]]
-        n_seed = len({run.seed for run in job.runs})
-        by_method = zip(*(part.get("reliability", ()) for part in parts), strict=True)
-        results["reliability"] += [pooled(diagrams, n_seed) for diagrams in by_method]
-    if out is not None:
-        write_json(Path(out) / FILE_NAME, results)
+    with recording(KIND, config, batching, out) as (results, checkpoints):
+        results |= {"tasks": list(map(describe, tasks)), "runs": [], "reliability": []}
+        for job in jobs:
+            name = f"task{config['tasks'].index(job.task.name)}-{job.network.model}"
+            own = Checkpoints(checkpoints.folder and checkpoints.folder / name)
+            parts = _run_job(job, plan, own, batching, progress)
+            results["runs"] += [record for part in parts for record in part["runs"]]
+            n_seed = len({run.seed for run in job.runs})
+            by_method = zip(*(part.get("reliability", ()) for part in parts), strict=True)
+            results["reliability"] += [pooled(diagrams, n_seed) for diagrams in by_method]
     return results
 
 
-def _load(sources: Any, scale: float, data_dir: Folder) -> list[Task]:
-    if isinstance(sources, str) and "," in sources and not os.path.exists(sources):
-        sources = [part.strip() for part in sources.split(",")]
-    sources = sources if isinstance(sources, list | tuple) else [sources]
-    tasks = [load_task(source, scale=scale, data_dir=data_dir) for source in sources]
-    seen = [task.name for task in tasks]
-    if not seen or len(set(seen)) < len(seen):
-        raise InputError(f"task: expected tasks with distinct names, got {seen}")
-    return tasks
-
-
 def _run_job(
-    job: Job,
-    plan: Plan,
-    name: str,
-    checkpoints: Checkpoints,
-    out: Folder,
-    batching: str,
-    show: bool,
+    job: Job, plan: Plan, checkpoints: Checkpoints, batching: str, show: bool
 ) -> list[dict[str, Any]]:
     """Each run's entries, read from its checkpoint or computed and saved."""
-    files = {run: f"{name}/scores-{run.seed}-{run.fold}" for run in job.runs}
-    folder = None if out is None else Path(out, "checkpoints", name)
-    parts: dict[Run, dict[str, Any]] = {}
-    for run, file in files.items():
-        if (part := checkpoints.load_part(file)) is not None:
-            check_lists(f"{out}/checkpoints/{file}.json", part)
-            parts[run] = part
-    if len(parts) < len(job.runs):
-        # Scores without this mark used batch norm's running statistics, and must not be mixed in.
-        parts = {run: part for run, part in parts.items() if part.get("settled")}
-    if pending := [run for run in job.runs if run not in parts]:
+    files = {run: f"scores-{run.seed}-{run.fold}" for run in job.runs}
+    parts: dict[Run, Any] = {run: checkpoints.load_part(files[run], check_lists) for run in files}
+    if pending := [run for run in job.runs if parts[run] is None]:
         title = f"{job.task.name} (scale {job.task.scale:g}), {job.network.model}"
-        with stage(f"{title}: training", len(pending), show=show) as training:
+        with stage(f"{title}: training", len(pending), show=show) as advance:
             finished = train(
                 *(job.task, job.network, job.schedule, pending),
-                checkpoints=folder,
-                progress=training.epoch,
+                checkpoints=checkpoints.folder,
+                progress=lambda run, history, done: advance(done, _remark(run, history)),
                 batching=batching,
             )
-        with stage(f"{title}: calibrating", len(pending), show=show) as calibrating:
+        with stage(f"{title}: calibrating", len(pending), show=show) as advance:
             for trained in finished:
-                parts[trained.run] = assess(job, plan, trained) | {"settled": True}
+                parts[trained.run] = assess(job, plan, trained)
                 checkpoints.save_part(files[trained.run], parts[trained.run])
-                calibrating.advance()
-    return [parts[run] for run in job.runs]
+                advance(1)
+    return list(parts.values())
+
+
+def _remark(run: Run, history: Sequence[Epoch]) -> str:
+    return (
+        f"seed {run.seed}, fold {run.fold}: epoch {len(history)}, "
+        f"validation loss {history[-1].val_loss:.4f}, rate {history[-1].rate:.1e}"
+    )

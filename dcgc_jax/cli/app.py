@@ -7,19 +7,16 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
-from dcgc_jax.cli.apply import apply
-from dcgc_jax.cli.benchmark import benchmark
-from dcgc_jax.cli.calibrate import calibrate
-from dcgc_jax.cli.report import report
-from dcgc_jax.cli.run import run
+from dcgc_jax.cli import interrupt
 from dcgc_jax.errors import InputError
 from dcgc_jax.version import VERSION
 
-COMMANDS: list[Callable[..., None]] = [run, calibrate, apply, benchmark, report]
+COMMANDS = ("run", "calibrate", "apply", "benchmark", "report")  # each a module and its function
 _SETTINGS: dict[str, Any] = {
     "add_completion": False,
     "pretty_exceptions_enable": False,
@@ -47,7 +44,7 @@ def _messages_on_stderr() -> Iterator[None]:
 
 
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn bad input into a message and status 2, and an interruption into one and status 1."""
+    """Turn bad input into a message and status 2, and an interruption into one and status 130."""
 
     @wraps(command)
     def guarded(**options: Any) -> None:
@@ -59,9 +56,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except (FloatingPointError, MemoryError) as error:
             message, status = f"error: {str(error) or 'out of memory'}", 1
         except KeyboardInterrupt:
-            message, status = "interrupted", 1
-            if options.get("out"):
-                message += "; the same command goes on from what was saved"
+            message, status = interrupt.MESSAGE, interrupt.STATUS
         typer.echo(message, err=True)
         raise typer.Exit(status)
 
@@ -82,17 +77,20 @@ def _root(
     """Confidence calibration for graph neural networks."""
 
 
-def main(args: Sequence[str] | None = None) -> None:
-    """Run `dcgc` and exit: 0 on success, 2 for bad input, 1 for anything else."""
+def run_command(args: Sequence[str] | None) -> None:
+    """Run `dcgc`, importing only the subcommand that is asked for."""
     app = typer.Typer(no_args_is_help=True, **_SETTINGS)
     app.callback()(_root)
-    for command in COMMANDS:
-        app.command()(_guarded(command))
+    asked = (sys.argv[1:] if args is None else args)[:1]
+    for name in [name for name in COMMANDS if name in asked] or COMMANDS:
+        app.command()(_guarded(getattr(import_module(f"dcgc_jax.cli.{name}"), name)))
     app(args, prog_name="dcgc")
 
 
 def run_script(command: Callable[..., None], args: Sequence[str] | None = None) -> None:
     """Run one function as a whole program, with the messages and exit statuses of `dcgc`."""
+    if args is None:
+        interrupt.exit_on_interrupt()
     app = typer.Typer(**_SETTINGS)
     app.command()(_guarded(command))
     app(args)

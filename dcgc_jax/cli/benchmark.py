@@ -6,11 +6,11 @@ from typer import Option
 
 from dcgc_jax.benchmark.calibration import DEFAULT_METHODS, METHODS
 from dcgc_jax.benchmark.models import model_names
-from dcgc_jax.benchmark.report.terminal import print_results
 from dcgc_jax.benchmark.run import run_benchmark
 from dcgc_jax.benchmark.tasks import task_names
+from dcgc_jax.cli.options import DataDir, Out, listed
 from dcgc_jax.cli.report import save_report
-from dcgc_jax.errors import InputError
+from dcgc_jax.report.benchmark.terminal import print_results
 
 
 def benchmark(
@@ -32,20 +32,15 @@ def benchmark(
     residual: Annotated[bool | None, Option(help="Add each layer's input to its output.")] = None,
     batch_norm: Annotated[bool | None, Option(help="Normalise over the batch.")] = None,
     graph_norm: Annotated[bool | None, Option(help="Normalise by the graph's size.")] = None,
-    data_dir: Annotated[str | None, Option(help="The first place to look for data.")] = None,
-    out: Annotated[
-        str | None, Option(help="A folder for the results. A stopped run resumes from it.")
-    ] = None,
+    data_dir: DataDir = None,
+    out: Out = None,
     batching: Annotated[str, Option(help="auto, vmap or map.")] = "auto",
 ) -> None:
     """Train models on node, edge or graph tasks, calibrate them, and print a leaderboard.
 
     Options that are left out keep the published protocol.
     """
-    try:
-        numbers = None if seeds is None else [int(seed) for seed in seeds.split(",")]
-    except ValueError:
-        raise InputError(f"--seeds: expected integers such as 41,95, got {seeds!r}") from None
+    numbers = None if seeds is None else listed("--seeds", seeds, int, "integers such as 41,95")
     results = run_benchmark(
         task,
         model,

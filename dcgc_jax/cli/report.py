@@ -5,21 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from dcgc_jax.benchmark.report.boards import arrange
-from dcgc_jax.benchmark.report.leaderboard import headline
-from dcgc_jax.benchmark.results import KIND, load_results, results_file
+from dcgc_jax.benchmark.results import KIND, load_results
+from dcgc_jax.report.benchmark.boards import arrange
+from dcgc_jax.report.benchmark.leaderboard import headline
 from dcgc_jax.report.contents import read_cells
-from dcgc_jax.report.tables import printable
 from dcgc_jax.report.verdict import judge
-from dcgc_jax.sweep import Results
-from dcgc_jax.sweep.results import read_json
+from dcgc_jax.runs.progress import printable
+from dcgc_jax.runs.results import Results, read_json, results_file
 
 
 def save_report(results: Results, out: str | Path) -> None:
     """Write the page and its tables in `out`, and say so on stderr."""
     # Only now is matplotlib worth loading.
     if results["kind"] == KIND:
-        from dcgc_jax.benchmark.report.page import write_report
+        from dcgc_jax.report.benchmark.page import write_report
     else:
         from dcgc_jax.report.page import write_report  # type: ignore[assignment]
 

@@ -1,11 +1,15 @@
 """`dcgc run`."""
 
 import os
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import jax
+from jax.experimental.compilation_cache import compilation_cache
 from typer import Option
 
+from dcgc_jax.cli.options import DataDir, Out, listed
 from dcgc_jax.cli.report import save_report
 from dcgc_jax.errors import InputError
 from dcgc_jax.models import BACKBONES, RECIPES
@@ -28,10 +32,8 @@ def run(
     splits: Annotated[int | None, Option(help="Backbones, one per split.  [default: 5]")] = None,
     runs: Annotated[int, Option(help="Calibration seeds per split.")] = 5,
     seed: Annotated[int, Option(help="Decides every split, backbone and fit.")] = 0,
-    data_dir: Annotated[str | None, Option(help="The first place to look for data.")] = None,
-    out: Annotated[
-        str | None, Option(help="A folder for the results. A stopped run resumes from it.")
-    ] = None,
+    data_dir: DataDir = None,
+    out: Out = None,
     shares: Annotated[str, Option(help="Training, validation and test shares.")] = "0.1,0.05,0.85",
     stored_split: Annotated[
         bool, Option("--stored-split", help="Use the data set's own splits.")
@@ -73,43 +75,55 @@ def run(
         "epochs": epochs,
         "hidden": hidden,
     }
-    try:
-        fractions = [float(share) for share in shares.split(",")]
-    except ValueError:
-        raise InputError(f"--shares: expected three numbers, got {shares!r}") from None
-    if cache_dir is not None:
-        _keep_programs(cache_dir)
+    fractions = listed("--shares", shares, float, "three numbers")
     hosts.join(coordinator, processes, process_id)
-    results = run_sweep(
-        dataset,
-        model=model,
-        protocol=protocol,
-        methods=methods,
-        splits=splits,
-        runs=runs,
-        seed=seed,
-        shares=fractions,
-        stored_split=stored_split,
-        recipe=recipe,
-        recipe_options={name: value for name, value in overrides.items() if value is not None},
-        edge_fit=edge_fit,
-        diagnostics=diagnostics,
-        batching=batching,
-        memory=memory,
-        data_dir=data_dir,
-        out=out,
-        progress=hosts.is_first(),
-    )
+    with _keeping_programs(cache_dir):
+        results = run_sweep(
+            dataset,
+            model=model,
+            protocol=protocol,
+            methods=methods,
+            splits=splits,
+            runs=runs,
+            seed=seed,
+            shares=fractions,
+            stored_split=stored_split,
+            recipe=recipe,
+            recipe_options={name: value for name, value in overrides.items() if value is not None},
+            edge_fit=edge_fit,
+            diagnostics=diagnostics,
+            batching=batching,
+            memory=memory,
+            data_dir=data_dir,
+            out=out,
+            progress=hosts.is_first(),
+        )
     if hosts.is_first():
         print_results(results)
         if out is not None:
             save_report(results, out)
 
 
-def _keep_programs(folder: str) -> None:
+@contextmanager
+def _keeping_programs(folder: str | None) -> Iterator[None]:
+    """Use `folder` as JAX's compilation cache until the block ends."""
+    if folder is None:
+        yield
+        return
     try:
         os.makedirs(folder, mode=0o700, exist_ok=True)
     except OSError as error:
         raise InputError(f"--cache-dir: cannot use {folder}: {error.strerror}") from error
-    jax.config.update("jax_compilation_cache_dir", folder)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    ours = {"jax_compilation_cache_dir": folder, "jax_persistent_cache_min_compile_time_secs": 0}
+    found = {name: jax.config.values[name] for name in ours}
+    try:
+        _configure_cache(ours)
+        yield
+    finally:
+        _configure_cache(found)
+
+
+def _configure_cache(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()  # or JAX would go on with the folder that it opened first

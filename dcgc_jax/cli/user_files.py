@@ -1,7 +1,6 @@
 """The input and output files that `dcgc calibrate` and `dcgc apply` share."""
 
 import csv
-import json
 import logging
 import os
 from enum import StrEnum
@@ -19,8 +18,9 @@ from dcgc_jax.data.tables.table import USUAL, Columns
 from dcgc_jax.data.tables.write import write_columns
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, make_graph
-from dcgc_jax.sweep.results import FILE_NAME as RESULTS
-from dcgc_jax.sweep.results import write_json
+from dcgc_jax.runs.fields import Field
+from dcgc_jax.runs.results import FILE_NAME as RESULTS
+from dcgc_jax.runs.results import read_earlier, write_json
 from dcgc_jax.validation.scores import improper_rows
 from dcgc_jax.version import VERSION
 
@@ -134,8 +134,10 @@ def check_folder(
     Also gives the files to replace: `names`, and an earlier run's tables in another format.
     """
     out = Path(folder)
-    earlier_kind, earlier_tables = _earlier(out / RESULTS)
-    names = [name for name in earlier_tables if name not in names] + names
+    if earlier := read_earlier(out / RESULTS):
+        written = Field(earlier, out / RESULTS)["config"]["format"].text("csv")
+        stale = [name for own in Format if own == written for name in own.tables()]
+        names = [name for name in stale if name not in names] + names
     if not folder or (os.path.exists(out) and not os.path.isdir(out)):
         raise InputError(f"--out: {folder!r} is not a folder")
     for path in (out / name for name in names):
@@ -144,19 +146,11 @@ def check_folder(
                 raise InputError(f"--out: writing {path} would overwrite the input {given}")
         if os.path.isdir(path):
             raise InputError(f"--out: cannot write {path}: it is a folder")
-    if os.path.exists(out / RESULTS) and earlier_kind != kind:
+    if earlier and earlier.get("kind") != kind:
         raise InputError(
             f"--out: {out / RESULTS} does not come from this command; choose another folder"
         )
     return out, names
-
-
-def _earlier(path: Path) -> tuple[object, list[str]]:
-    try:
-        results = json.loads(path.read_bytes())
-        return results["kind"], Format(results.get("config", {}).get("format", "csv")).tables()
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        return None, []
 
 
 def write_outputs(

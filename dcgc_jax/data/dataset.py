@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from dcgc_jax.data.contents import Contents
-from dcgc_jax.data.splits import Splits
+from dcgc_jax.data.splits import PART_NAMES, Splits
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, make_graph
 from dcgc_jax.validation import limits
+from dcgc_jax.validation.settings import check_integer
 
 MAX_DENSE_BYTES = 256 * 2**20
 """Sparse features stay sparse if their dense form would be larger than this."""
@@ -68,6 +69,32 @@ def assemble(contents: Contents, *, name: str, source: str, recipe: str | None =
         posterior=contents.posterior,
         node_ids=contents.node_ids,
     )
+
+
+def stored_splits(dataset: Dataset, n_splits: int) -> Splits:
+    """Return the first `n_splits` of the splits that came with a data set.
+
+    Raises:
+        InputError: If the data set stores fewer splits, or one of them has an empty part.
+    """
+    check_integer("n_splits", n_splits, minimum=1)
+    stored = dataset.stored_splits
+    if stored is None:
+        raise InputError(f"{dataset.name} has no stored split; use random splits")
+    if n_splits > len(stored.train):
+        raise InputError(
+            f"n_splits: asked for {n_splits} splits, but {dataset.name} stores only "
+            f"{len(stored.train)}; ask for fewer, or use random splits"
+        )
+    splits = Splits(*(masks[:n_splits].copy() for masks in stored))
+    for part, masks in zip(PART_NAMES, splits, strict=True):
+        empty = np.flatnonzero(~masks.any(axis=1))
+        if empty.size:
+            raise InputError(
+                f"{dataset.name}: the {part} part of stored split {empty[0]} is empty; "
+                "give it labelled nodes, or use random splits"
+            )
+    return splits
 
 
 def _features(features: Any) -> Any:

@@ -17,7 +17,7 @@ _HETEROPHILOUS = "https://github.com/yandex-research/heterophilous-graphs/raw/ma
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileSet:
     """Files that make up a data set, the reader of their folder, and a remark for people."""
 
     files: tuple[str, ...]
@@ -41,30 +41,30 @@ class Entry:
 
     name: str
     url: str
-    official: Layout
+    official: FileSet
     recipe: str | None = None
-    wheel: Layout | None = None
-    unpacked: Layout | None = None
+    wheel: FileSet | None = None
+    unpacked: FileSet | None = None
     folders: tuple[str, ...] = ()
 
     @property
-    def layouts(self) -> list[Layout]:
-        """Every layout that is looked for on disk, the preferred one first."""
-        layouts = (self.unpacked, self.official, self.wheel)
-        return list(dict.fromkeys(layout for layout in layouts if layout))
+    def file_sets(self) -> list[FileSet]:
+        """Every set of files that is looked for on disk, the preferred one first."""
+        file_sets = (self.unpacked, self.official, self.wheel)
+        return list(dict.fromkeys(filter(None, file_sets)))
 
 
-def _file(name: str) -> Layout:
-    return Layout((name,), lambda folder: read_path(folder / name))
+def _file(name: str) -> FileSet:
+    return FileSet((name,), lambda folder: read_path(folder / name))
 
 
-def _planetoid(name: str, wheel: Layout | None = None) -> Entry:
+def _planetoid(name: str, wheel: FileSet | None = None) -> Entry:
     files = tuple(f"ind.{name}.{part}" for part in planetoid.PARTS)
-    official = Layout(files, partial(planetoid.read_planetoid, name=name))
+    official = FileSet(files, partial(planetoid.read_planetoid, name=name))
     return Entry(name, _PLANETOID, official, "citation", wheel=wheel or official)
 
 
-_LINQS_CORA = Layout(
+_LINQS_CORA = FileSet(
     ("cora.content", "cora.cites"),
     partial(read_linqs, name="cora"),
     "LINQS files: Planetoid's graph in another node order, with no stored split",
@@ -86,14 +86,14 @@ REGISTRY = {
             "arxiv",
             "https://snap.stanford.edu/ogb/data/nodeproppred",
             _file("arxiv.zip"),
-            unpacked=Layout(ogb.FILES, ogb.read_ogb),
+            unpacked=FileSet(ogb.FILES, ogb.read_ogb),
             folders=("ogbn_arxiv", "ogbn-arxiv"),
         ),
         Entry(
             "reddit",
             "https://data.dgl.ai/dataset",
             _file("reddit.zip"),
-            unpacked=Layout(dgl.FILES, dgl.read_reddit),
+            unpacked=FileSet(dgl.FILES, dgl.read_reddit),
         ),
     )
 }

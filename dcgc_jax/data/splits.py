@@ -1,15 +1,13 @@
 """Train, validation and test splits of the nodes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dcgc_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from dcgc_jax.data.dataset import Dataset
+from dcgc_jax.validation.settings import check_integer
 
 PART_NAMES = ("training", "validation", "test")
 
@@ -65,38 +63,6 @@ def random_splits(
         rng = np.random.default_rng(np.random.SeedSequence(int(seed), spawn_key=(_STREAM, i)))
         part[i, rng.permutation(labelled)] = np.repeat([0, 1, 2], sizes)
     return Splits(part == 0, part == 1, part == 2)
-
-
-def stored_splits(dataset: "Dataset", n_splits: int) -> Splits:
-    """Return the first `n_splits` of the splits that came with a data set.
-
-    Raises:
-        InputError: If the data set stores fewer splits, or one of them has an empty part.
-    """
-    check_integer("n_splits", n_splits, minimum=1)
-    stored = dataset.stored_splits
-    if stored is None:
-        raise InputError(f"{dataset.name} has no stored split; use random splits")
-    if n_splits > len(stored.train):
-        raise InputError(
-            f"n_splits: asked for {n_splits} splits, but {dataset.name} stores only "
-            f"{len(stored.train)}; ask for fewer, or use random splits"
-        )
-    splits = Splits(*(masks[:n_splits].copy() for masks in stored))
-    for part, masks in zip(PART_NAMES, splits, strict=True):
-        empty = np.flatnonzero(~masks.any(axis=1))
-        if empty.size:
-            raise InputError(
-                f"{dataset.name}: the {part} part of stored split {empty[0]} is empty; "
-                "give it labelled nodes, or use random splits"
-            )
-    return splits
-
-
-def check_integer(name: str, value: object, *, minimum: int) -> None:
-    """Refuse an argument that is not an integer of at least `minimum`."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < minimum:
-        raise InputError(f"{name}: expected an integer of at least {minimum}, got {value!r}")
 
 
 def _part_sizes(shares: Sequence[float], n_labelled: int) -> list[int]:

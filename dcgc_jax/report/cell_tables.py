@@ -4,25 +4,13 @@ from collections.abc import Callable, Sequence
 
 from dcgc_jax.report.contents import CellResults
 from dcgc_jax.report.summary import BASELINE, Record, spread
-from dcgc_jax.report.tables import Entry, Table, Value
+from dcgc_jax.report.tables import Entry, Table, Value, stack
+from dcgc_jax.report.units import UNITS, in_units
 from dcgc_jax.report.verdict import differences, direction
+from dcgc_jax.sweep.results import METRICS
 
 TEST_LABELS = "Uses test labels: a diagnostic, not a calibrator"
-# Heading, scale and decimals.
-UNITS = {
-    "ece": ("ECE %", 100, 2),
-    "ece_floor": ("Floor %", 100, 2),
-    "nll": ("NLL", 1, 4),
-    "brier": ("Brier", 1, 4),
-    "accuracy": ("Accuracy %", 100, 2),
-}
 MAIN_METRICS = ("ece", "nll", "accuracy")
-
-
-def in_units(metric: str, mean: float, width: float | None = None) -> Value:
-    """`mean ± width` in the unit that people read `metric` in."""
-    _, scale, decimals = UNITS[metric]
-    return Value(scale * mean, None if width is None else scale * width, decimals)
 
 
 def mean_and_sd(records: Sequence[Record], metric: str) -> Value:
@@ -31,7 +19,7 @@ def mean_and_sd(records: Sequence[Record], metric: str) -> Value:
 
 def score_table(cell: CellResults) -> Table | None:
     columns: list[Sequence[Entry]] = [list(cell.runs)]
-    for metric in UNITS:
+    for metric in METRICS:
         values = [mean_and_sd(records, metric) for records in cell.runs.values()]
         best = (max if metric == "accuracy" else min)(value.mean for value in values)
         columns.append(
@@ -42,7 +30,7 @@ def score_table(cell: CellResults) -> Table | None:
         )
     return Table(
         "Scores on the test nodes",
-        ["Method", *(heading for heading, *_ in UNITS.values())],
+        ["Method", *(UNITS[metric][0] for metric in METRICS)],
         list(zip(*columns, strict=True)),
         "Mean ± standard deviation over all runs; the best is bold. The floor is the ECE that a "
         "perfectly calibrated model would show on this many nodes.",
@@ -96,13 +84,7 @@ TABLES: dict[str, Callable[[CellResults], Table | None]] = {
 
 def stacked(name: str, cells: Sequence[CellResults]) -> Table | None:
     """The table `name` of every cell that has it, one below the other, for export."""
-    parts = [(cell, table) for cell in cells if (table := TABLES[name](cell))]
-    if not parts:
+    if not (parts := [(cell.cell, table) for cell in cells if (table := TABLES[name](cell))]):
         return None
-    first = parts[0][1]
-    return Table(
-        first.title,
-        ["Data set", "Backbone", "Protocol", *first.headings],
-        [[*cell.cell, *row] for cell, table in parts for row in table.rows],
-        first.note if all(table.note == first.note for _, table in parts) else "",
-    )
+    whole = stack(["Data set", "Backbone", "Protocol"], parts)
+    return whole if whole.note == parts[0][1].note else whole._replace(note="")

@@ -4,19 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from dcgc_jax.errors import InputError
 from dcgc_jax.report.summary import Cell, Record, by_cell
-from dcgc_jax.sweep.results import FILE_NAME, Results, load_results
+from dcgc_jax.report.tables import counted
+from dcgc_jax.runs.fields import Field
+from dcgc_jax.runs.results import BINS, Results, results_file
+from dcgc_jax.sweep.results import check_runs, load_results, upper_bound
 
 Columns: TypeAlias = dict[str, Any]
-_MAX_VALUE = 1e30  # sums and squares of such values stay finite
-_BINS = ("count", "confidence", "accuracy")
-_GROUPS = (*_BINS, "ece", "ece_floor")
+_GROUPS = (*BINS, "ece", "ece_floor")
 _SCORES = ("ece", "nll", "accuracy")
 
 
@@ -56,94 +53,38 @@ class CellResults:
         return " × ".join(counted(len({r[key] for r in records}), key) for key in ("split", "run"))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def read_cells(source: Results | str | os.PathLike[str]) -> tuple[Results, list[CellResults]]:
     """The results and their cells, from `run_sweep`'s value, a results file or its folder."""
     if isinstance(source, dict):
-        results, name = source, "results"
+        check_runs(root := Field(source, "results"))
     else:
-        results = load_results(source)
-        name = str(Path(source) / FILE_NAME if os.path.isdir(source) else source)
-    root = _Node(results, f"{name}: ")
-    for record in root["runs"].elements():
-        _scores(record, (*_SCORES, "ece_floor", "brier"))
+        root = Field(load_results(source), results_file(source))
+    results = root.value
     cells = {cell: CellResults(cell, runs) for cell, runs in by_cell(results["runs"]).items()}
     for entry in root["cells"].elements():
-        cell = Cell(*(entry[key].text() for key in Cell._fields))
+        cell = Cell(*(entry[key].text("") for key in Cell._fields))
         if cell in cells:
             _fill(cells[cell], entry)
     return results, list(cells.values())
 
 
-@dataclass(frozen=True)
-class _Node:
-    """A JSON value that knows its place, so that an error can name it. An absent one is false."""
-
-    value: Any
-    place: str
-
-    def __bool__(self) -> bool:
-        return self.value is not None
-
-    def __getitem__(self, key: str) -> "_Node":
-        dot = "" if self.place.endswith(" ") else "."
-        return _Node(self._as(dict, "an object").get(key), f"{self.place}{dot}{key}")
-
-    def refuse(self, expected: str) -> InputError:
-        return InputError(f"{self.place}: expected {expected}, got {self.value!r:.60}")
-
-    def _as(self, kind: type, expected: str) -> Any:
-        if self and not isinstance(self.value, kind):
-            raise self.refuse(expected)
-        return self.value if self else kind()
-
-    def items(self) -> list[tuple[str, "_Node"]]:
-        return [(key, self[key]) for key in self._as(dict, "an object")]
-
-    def elements(self) -> list["_Node"]:
-        return [_Node(v, f"{self.place}[{i}]") for i, v in enumerate(self._as(list, "a list"))]
-
-    def text(self) -> str:
-        return self._as(str, "text")
-
-    def number(self, most: float = _MAX_VALUE) -> float:
-        if not isinstance(self.value, int | float) or not 0 <= self.value <= most:
-            raise self.refuse(f"a number from 0 to {most:g}")
-        return float(self.value)
-
-    def array(self, *shape: int | None, most: float = _MAX_VALUE) -> np.ndarray:
-        """Numbers of this shape; the first length may be left open, as `None`."""
-        parts = self.elements()
-        if not parts or shape[0] not in (None, len(parts)):
-            raise self.refuse(f"a list of {shape[0] or 'some'} entries")
-        rest = shape[1:]
-        return np.array([p.array(*rest, most=most) if rest else p.number(most) for p in parts])
+def _scores(node: Field) -> Record:
+    return {key: node[key].number(upper_bound(key)) for key in _SCORES}
 
 
-def _most(key: str) -> float:
-    return _MAX_VALUE if key in ("count", "nll", "brier") else 1.001
-
-
-def _scores(node: _Node, keys: tuple[str, ...] = _SCORES) -> Record:
-    return {key: node[key].number(_most(key)) for key in keys}
-
-
-def _columns(node: _Node, keys: tuple[str, ...]) -> Columns:
+def _columns(node: Field, keys: tuple[str, ...]) -> Columns:
     length = len(node[keys[0]].array(None))
-    return {key: node[key].array(length, most=_most(key)) for key in keys}
+    return {key: node[key].array(length, most=upper_bound(key)) for key in keys}
 
 
-def _groups(node: _Node) -> Columns:
-    columns, labels = _columns(node, _GROUPS), [e.text() for e in node["label"].elements()]
+def _groups(node: Field) -> Columns:
+    columns, labels = _columns(node, _GROUPS), [e.text("") for e in node["label"].elements()]
     if len(labels) != len(columns["count"]):
         raise node["label"].refuse("one label per group")
     return columns | {"label": labels}
 
 
-def _weights(node: _Node) -> Columns:
+def _weights(node: Field) -> Columns:
     weights: Columns = {"centres": node["centres"].array(None)}
     if weights["centres"].min() == 0:
         raise node["centres"].refuse("positive numbers")
@@ -153,11 +94,9 @@ def _weights(node: _Node) -> Columns:
     return weights
 
 
-def _observations(node: _Node) -> Observations:
-    def splits(scores: _Node) -> list[Record]:
-        if not scores.elements():
-            raise scores.refuse("scores for each split")
-        return [_scores(own) for own in scores.elements()]
+def _observations(node: Field) -> Observations:
+    def splits(scores: Field) -> list[Record]:
+        return [_scores(own) for own in scores.elements(required=True)]
 
     names = "uncalibrated", "modified-d", "modified-h"
     return Observations(
@@ -168,25 +107,25 @@ def _observations(node: _Node) -> Observations:
     )
 
 
-def _sensitivity(node: _Node) -> Columns:
+def _sensitivity(node: Field) -> Columns:
     axes = {key: node[key].array(None) for key in ("alphas", "betas")}
     shape = [len(values) for values in axes.values()]
-    return axes | {key: node[key].array(None, *shape, most=_most(key)) for key in _SCORES}
+    return axes | {key: node[key].array(None, *shape, most=upper_bound(key)) for key in _SCORES}
 
 
-def _fill(cell: CellResults, entry: _Node) -> None:
+def _fill(cell: CellResults, entry: Field) -> None:
     for key, label in (("nodes", "Nodes"), ("edges", "Directed edges")):
         if entry[key]:
             cell.facts[label] = f"{entry[key].number():,.0f}"
     texts = {
-        "Classes": ", ".join(name.text() for name in entry["class_names"].elements()),
+        "Classes": ", ".join(name.text("") for name in entry["class_names"].elements()),
         "Backbone recipe": ", ".join(f"{k} = {v.value}" for k, v in entry["recipe"].items()),
-        "Graph fingerprint": entry["fingerprint"].text(),
+        "Graph fingerprint": entry["fingerprint"].text(""),
     }
     cell.facts |= {label: text for label, text in texts.items() if text}
-    readers: dict[str, Callable[[_Node], Any]] = {
-        "seconds": _Node.number,
-        "reliability": lambda node: _columns(node, _BINS),
+    readers: dict[str, Callable[[Field], Any]] = {
+        "seconds": Field.number,
+        "reliability": lambda node: _columns(node, BINS),
         "by_degree": _groups,
         "by_distance": _groups,
         "edge_weights": _weights,
@@ -196,7 +135,7 @@ def _fill(cell: CellResults, entry: _Node) -> None:
         for key, read in readers.items():
             if stored[key]:
                 getattr(cell, key)[method] = read(stored[key])
-        notes = Counter(e["summary"].text() for e in stored["explanations"].elements())
+        notes = Counter(e["summary"].text("") for e in stored["explanations"].elements())
         cell.notes[method] = [
             f"{note} ({count} of {notes.total()} fits)" for note, count in notes.items() if note
         ]

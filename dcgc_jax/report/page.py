@@ -8,16 +8,23 @@ from typing import Any
 import jinja2
 
 from dcgc_jax.report import figures
-from dcgc_jax.report.cell_tables import TABLES, in_units, mean_and_sd, stacked
-from dcgc_jax.report.contents import CellResults, counted, read_cells
+from dcgc_jax.report.cell_tables import TABLES, mean_and_sd, stacked
+from dcgc_jax.report.contents import CellResults, read_cells
 from dcgc_jax.report.summary import BASELINE
-from dcgc_jax.report.tables import Table, shown
+from dcgc_jax.report.tables import Table, counted, shown
+from dcgc_jax.report.units import in_units
 from dcgc_jax.report.verdict import Verdict, differences, judge
-from dcgc_jax.storage.files import atomic_write
-from dcgc_jax.sweep.results import Results
+from dcgc_jax.runs.results import Results
+from dcgc_jax.storage.files import atomic_write, replace_together
 from dcgc_jax.version import VERSION
 
 FILE_NAME = "report.html"
+# What a report of either kind may write; a new report leaves none of an earlier one's files.
+_TABLE_FILES = [
+    f"tables/{name}.{suffix}"
+    for name in (*TABLES, "leaderboard", "calibration")
+    for suffix in ("csv", "md", "tex")
+]
 
 
 def write_report(results: Results | str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
@@ -70,12 +77,12 @@ def write_page(
         baseline=BASELINE,
         version=VERSION,
     )
-    path = Path(out) / FILE_NAME
-    with atomic_write(path) as stream:
-        stream.write(page.encode(errors="replace"))
-    for name, table in tables.items():
-        table.save(Path(out) / "tables", name)
-    return path
+    with replace_together(out, [*_TABLE_FILES, FILE_NAME]) as new:
+        with atomic_write(new / FILE_NAME) as stream:
+            stream.write(page.encode(errors="replace"))
+        for name, table in tables.items():
+            table.save(new / "tables", name)
+    return Path(out) / FILE_NAME
 
 
 def _section(cell: CellResults) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
-from dcgc_jax.report.tables import printable
+from dcgc_jax.runs.progress import printable
 
 __all__ = [
     "plot_confidence_histogram",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from dcgc_jax.runs.progress import printable
 from dcgc_jax.storage.files import write_text
 
 _MARKDOWN = str.maketrans(
@@ -57,9 +58,8 @@ class Value(NamedTuple):
 Entry: TypeAlias = str | Value | None
 
 
-def printable(text: str) -> str:
-    """`text` on one line, with no character that a file or a picture cannot hold."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def shown(entry: Entry) -> str:
@@ -135,6 +135,18 @@ class Table(NamedTuple):
             return bold(plain) if isinstance(entry, Value) and entry.bold else plain
 
         return [[text(entry) for entry in row] for row in (self.headings, *self.rows)]
+
+
+def stack(keys: Sequence[str], parts: Sequence[tuple[Sequence[str], Table]]) -> Table:
+    """Tables one below the other, with all their notes. Each row starts with its table's keys."""
+    headings = list(dict.fromkeys(heading for _, table in parts for heading in table.headings))
+    rows = [
+        [*own, *map(dict(zip(table.headings, row, strict=True)).get, headings)]
+        for own, table in parts
+        for row in table.rows
+    ]
+    notes = " ".join(dict.fromkeys(table.note for _, table in parts))
+    return Table(parts[0][1].title, [*keys, *headings], rows, notes)
 
 
 def _csv_field(entry: Entry) -> str:

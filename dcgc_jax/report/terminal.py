@@ -1,6 +1,5 @@
 """A sweep's tables on the terminal."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dcgc_jax.report.summary import BASELINE, Cell, Record, by_cell, paired_difference, spread
+from dcgc_jax.report.cell_tables import MAIN_METRICS
+from dcgc_jax.report.contents import read_cells
+from dcgc_jax.report.summary import BASELINE, Record, paired_difference, spread
+from dcgc_jax.report.units import UNITS
+from dcgc_jax.runs.progress import printable
 
-# Heading, scale and decimals.
-_COLUMNS = {"ece": ("ECE %", 100, 2), "nll": ("NLL", 1, 4), "accuracy": ("Accuracy %", 100, 2)}
 _PROTOCOL_NOTES = {
     "paper": "The paper protocol fits with the model's dropout left on, which weakens every "
     "baseline. Use it to reproduce the paper, not to choose a method."
@@ -21,7 +22,7 @@ _PROTOCOL_NOTES = {
 
 def plus_minus(metric: str, mean: float, width: float | None, *, signed: bool = False) -> str:
     """`mean ± width` in the unit that people read `metric` in."""
-    _, scale, decimals = _COLUMNS[metric]
+    _, scale, decimals = UNITS[metric]
     text = f"{mean * scale:{'+' if signed else ''}.{decimals}f}"
     return text if width is None else f"{text} ± {width * scale:.{decimals}f}"
 
@@ -40,22 +41,19 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Sequen
 def print_results(results: dict[str, Any], console: Console | None = None) -> None:
     """Print two tables per data set, backbone and protocol: scores, and differences from TS."""
     console = console or Console(highlight=False)
-    entries = {Cell(*(c[key] for key in Cell._fields)): c for c in results.get("cells", ())}
-    for cell, methods in by_cell(results["runs"]).items():
-        records = next(iter(methods.values()))
-        n_split, n_run = (len({record[key] for record in records}) for key in ("split", "run"))
-        title = f"{cell.dataset}, {cell.model}, {cell.protocol} protocol"
-        console.out(f"\n{title}: {n_split} splits × {n_run} runs", style="bold")
+    for cell in read_cells(results)[1]:
+        methods, protocol = cell.runs, cell.cell.protocol
+        console.out(f"\n{printable(cell.title)}: {cell.size}", style="bold")
         console.out("Mean ± standard deviation on the test nodes\n")
         _print_scores(console, methods)
         console.out("\nFloor: the ECE that a perfectly calibrated model would show on these nodes.")
-        for method, entry in entries.get(cell, {}).get("methods", {}).items():
-            notes = Counter(e["summary"] for e in entry.get("explanations", ()) if "summary" in e)
-            for note, count in notes.items():
-                console.out(f"{method}: {note} ({count} of {notes.total()} fits)")
-        if cell.protocol in _PROTOCOL_NOTES:
-            console.print(Text(_PROTOCOL_NOTES[cell.protocol]))
+        for method, notes in cell.notes.items():
+            for note in notes:
+                console.out(f"{method}: {note}")
+        if protocol in _PROTOCOL_NOTES:
+            console.print(Text(_PROTOCOL_NOTES[protocol]))
         if BASELINE in methods and len(methods) > 1:
+            n_split = len({record["split"] for record in methods[BASELINE]})
             interval = "± 95% interval over splits" if n_split > 1 else "(one split: no interval)"
             console.out(f"\nPaired difference from {BASELINE} {interval}\n")
             _print_differences(console, methods)
@@ -64,7 +62,7 @@ def print_results(results: dict[str, Any], console: Console | None = None) -> No
 def _print_scores(console: Console, methods: dict[str, list[Record]]) -> None:
     rows = []
     for method, records in methods.items():
-        ece, *others = (plus_minus(metric, *spread(records, metric)) for metric in _COLUMNS)
+        ece, *others = (plus_minus(metric, *spread(records, metric)) for metric in MAIN_METRICS)
         floor = plus_minus("ece", spread(records, "ece_floor").mean, None)
         rows.append([method, ece, floor, *others])
     print_table(console, ["Method", "ECE %", "Floor %", "NLL", "Accuracy %"], rows)
@@ -75,9 +73,9 @@ def _print_differences(console: Console, methods: dict[str, list[Record]]) -> No
         [method]
         + [
             plus_minus(metric, *paired_difference(records, methods[BASELINE], metric), signed=True)
-            for metric in _COLUMNS
+            for metric in MAIN_METRICS
         ]
         for method, records in methods.items()
         if method != BASELINE
     ]
-    print_table(console, ["Method", *(f"Δ {heading}" for heading, *_ in _COLUMNS.values())], rows)
+    print_table(console, ["Method", *(f"Δ {UNITS[m][0]}" for m in MAIN_METRICS)], rows)

@@ -18,7 +18,7 @@ _lock = threading.RLock()  # held while something unfinished is created or put i
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once the block has ended without error."""
     path = Path(path)
-    with _writing(path), _scratch(path.parent) as scratch:
+    with _writing(path), scratch_folder(path.parent) as scratch:
         with (scratch / "file").open("xb") as stream:
             yield stream
             stream.flush()
@@ -41,7 +41,7 @@ def replace_together(folder: str | os.PathLike[str], names: Iterable[str]) -> It
     in place. One that the block did not write is removed from `folder`. Other files stay.
     """
     folder = Path(folder)
-    with _writing(folder), _scratch(folder) as scratch:
+    with _writing(folder), scratch_folder(folder) as scratch:
         new, names = scratch / "new", list(names)
         new.mkdir()
         try:
@@ -80,7 +80,8 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
 
 
 @contextmanager
-def _scratch(parent: Path) -> Iterator[Path]:
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder in `parent`, which goes when the block ends or writes are abandoned."""
     scratch = parent / f".{os.urandom(8).hex()}.part"
     try:
         with _lock:

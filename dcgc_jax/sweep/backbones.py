@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +15,11 @@ from dcgc_jax.data import Dataset, Splits
 from dcgc_jax.errors import InputError
 from dcgc_jax.models import FrozenBackbone, Recipe, prepare_features, recipe_for, train_backbone
 from dcgc_jax.parallel.programs import compiled
-from dcgc_jax.sweep.checkpoints import Checkpoints
+from dcgc_jax.runs.checkpoints import Checkpoints
+from dcgc_jax.storage.arrays import Npz
+from dcgc_jax.storage.trees import read_tree
+from dcgc_jax.sweep.config import Config
 from dcgc_jax.sweep.progress import Stages
-
-if TYPE_CHECKING:
-    from dcgc_jax.sweep.config import Config
 
 # What a key is for: the first number folded into it after the split's.
 _BACKBONE, _FOLD, _CALIBRATION = range(3)
@@ -47,7 +47,7 @@ class Backbones:
         data: Dataset,
         splits: Splits,
         model: str,
-        config: "Config",
+        config: Config,
         stages: Stages,
         checkpoints: Checkpoints,
     ) -> None:
@@ -110,8 +110,12 @@ class Backbones:
             (_key(seed, *ids), p.graph, p.features, p.labels, p.train, p.val) for *ids, p in jobs
         ]
         name = f"{self.name}-{label}"
-        like = [jax.jit(trainer).eval_shape(*calls[0])] * len(calls), np.float32(0)
-        stored = self._checkpoints.load_arrays(name, like)
+
+        def read(npz: Npz) -> Any:
+            blank = jax.eval_shape(trainer, *calls[0])
+            return read_tree(npz, ([blank] * len(calls), np.float32(0)))
+
+        stored = self._checkpoints.load_arrays(name, read)
         if stored is None:
             stored = self._stages.run(f"{label} training", trainer, calls)
             self._checkpoints.save_arrays(name, stored)

@@ -6,8 +6,8 @@ from typing import Any
 
 from dcgc_jax.calibrators import get_calibrator, get_protocol
 from dcgc_jax.graph import num_nodes
+from dcgc_jax.runs.checkpoints import Checkpoints
 from dcgc_jax.sweep.backbones import Backbones
-from dcgc_jax.sweep.checkpoints import Checkpoints
 from dcgc_jax.sweep.details import describe
 from dcgc_jax.sweep.diagnostics import DIAGNOSTICS
 from dcgc_jax.sweep.methods import Batch, MethodFitter

@@ -16,13 +16,16 @@ from dcgc_jax.data import Dataset, Splits, load_dataset, random_splits, stored_s
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel import choose_batching
 from dcgc_jax.parallel.hosts import own_folder, require_same
+from dcgc_jax.runs.plan import check_known, check_paths, load_each, names
+from dcgc_jax.runs.record import CHECKPOINTS, recording
+from dcgc_jax.runs.results import FILE_NAME, Results
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.cell import run_cell
-from dcgc_jax.sweep.checkpoints import Checkpoints
-from dcgc_jax.sweep.config import DEFAULT_METHODS, Config, names
+from dcgc_jax.sweep.config import DEFAULT_METHODS, Config
+from dcgc_jax.sweep.diagnostics import DIAGNOSTICS
 from dcgc_jax.sweep.memory import working_room
 from dcgc_jax.sweep.progress import Stages
-from dcgc_jax.sweep.results import FILE_NAME, FORMAT, Results, environment, write_json
+from dcgc_jax.sweep.results import KIND
 
 Source: TypeAlias = str | os.PathLike[str] | Dataset | None
 DEFAULT_SPLITS = 5
@@ -88,15 +91,17 @@ def run_sweep(
         "recipe": recipe,
         "recipe_options": dict(recipe_options or {}),
         "edge_fit": edge_fit,
-        "diagnostics": names("diagnostics", diagnostics),
+        "diagnostics": names("diagnostics", diagnostics, required=False),
     }
+    check_known("diagnostic", settings["diagnostics"], DIAGNOSTICS)
+    check_paths(data_dir=data_dir, out=out)
     config, stages = Config(**settings), Stages(choose_batching(batching), progress)
     with jax.default_device(_host()) if stages.batching == "edges" else nullcontext():
         datasets = _load(dataset, data_dir)
         if stored_split and splits is None:
             counts = [len(d.stored_splits.train) for d in datasets if d.stored_splits is not None]
             config = replace(config, splits=min([DEFAULT_SPLITS, *counts]))
-        with own_folder(out, FILE_NAME, "checkpoints/*") as folder:
+        with own_folder(out, FILE_NAME, f"{CHECKPOINTS}/*") as folder:
             return _sweep(datasets, config, stages, memory, folder)
 
 
@@ -113,20 +118,16 @@ def _sweep(
         described["split_fingerprints"] = [_fingerprint(own) for own in masks]
     require_same("data or options", json.dumps([described, stages.batching]))
     rooms = [working_room(data, config, stages.batching, memory) for data in datasets]
-    checkpoints = Checkpoints(out, described)
-
-    results: Results = {"format": FORMAT, "kind": "sweep", "config": described}
-    results |= {"environment": environment(stages.batching), "runs": [], "cells": []}
-    for data, own, room in zip(datasets, masks, rooms, strict=True):
-        stages = replace(stages, room=room)
-        for name in config.models:
-            backbones = Backbones(data, own, name, config, stages, checkpoints)
-            for protocol_name in config.protocols:
-                cell, records = run_cell(backbones, protocol_name, stages, checkpoints)
-                results["cells"].append(cell)
-                results["runs"] += records
-    if out is not None:
-        write_json(out / FILE_NAME, results)
+    with recording(KIND, described, stages.batching, out) as (results, checkpoints):
+        results |= {"runs": [], "cells": []}
+        for data, own, room in zip(datasets, masks, rooms, strict=True):
+            stages = replace(stages, room=room)
+            for name in config.models:
+                backbones = Backbones(data, own, name, config, stages, checkpoints)
+                for protocol_name in config.protocols:
+                    cell, records = run_cell(backbones, protocol_name, stages, checkpoints)
+                    results["cells"].append(cell)
+                    results["runs"] += records
     return results
 
 
@@ -141,15 +142,11 @@ def _host() -> Any:
 
 
 def _load(sources: Any, data_dir: str | os.PathLike[str] | None) -> list[Dataset]:
-    if isinstance(sources, str) and "," in sources and not os.path.exists(sources):
-        sources = [part.strip() for part in sources.split(",")]
-    datasets = [
-        source if isinstance(source, Dataset) else load_dataset(source, data_dir=data_dir)
-        for source in (sources if isinstance(sources, list | tuple) else [sources])
-    ]
+    def load(source: Source) -> Dataset:
+        return source if isinstance(source, Dataset) else load_dataset(source, data_dir=data_dir)
+
+    datasets = load_each("dataset", sources, load)
     seen = [data.name for data in datasets]
-    if not seen or len(set(seen)) < len(seen):
-        raise InputError(f"dataset: expected data sets with distinct names, got {seen}")
     if len({data.fingerprint for data in datasets}) < len(seen):
         raise InputError(f"dataset: two of {seen} hold the same graph; run them apart")
     return datasets

@@ -9,6 +9,17 @@ import numpy as np
 
 from dcgc_jax.errors import InputError
 
+MAX_SEED = 2**32 - 1
+
+
+def check_integer(name: str, value: Any, *, minimum: int, maximum: int | None = None) -> int:
+    """`value` as a Python integer within the bounds."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < minimum:
+        raise InputError(f"{name}: expected an integer of at least {minimum}, got {value!r}")
+    if maximum is not None and value > maximum:
+        raise InputError(f"{name}: expected at most {maximum}, got {value}")
+    return int(value)
+
 
 def check_seed(seed: Any) -> int:
     """`seed` as a Python integer."""

@@ -76,18 +76,6 @@ def test_an_argument_of_the_wrong_type_is_named(name):
         run_benchmark(rings(), **{name: 5})
 
 
-def test_scores_from_running_statistics_are_not_mixed_with_new_ones(finished, tmp_path):
-    out = shutil.copytree(finished[0], tmp_path / "out")
-    first, second = sorted(out.glob("checkpoints/task0-gcn/scores-*.json"))[:2]
-    old = json.loads(first.read_text())
-    del old["part"]["settled"]
-    old["part"]["runs"][0]["score"] = 0.123
-    first.write_text(json.dumps(old))
-    assert run_benchmark(rings(n_fold=3), out=out, **OPTIONS)["runs"][0]["score"] == 0.123
-    second.unlink()
-    assert run_benchmark(rings(n_fold=3), out=out, **OPTIONS)["runs"] == finished[1]["runs"]
-
-
 def test_other_data_under_the_same_name_is_refused(finished):
     with pytest.raises(InputError, match="fingerprints"):
         run_benchmark(rings(n_fold=2), out=finished[0], **OPTIONS)

@@ -3,11 +3,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from dcgc_jax.cli.app import main
+import dcgc_jax
+from dcgc_jax.cli import main
 from tests import tiny_sweep as tiny
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -115,14 +117,76 @@ def test_the_script_shows_no_traceback():
     assert "Traceback" not in done.stderr
 
 
-def test_import_changes_no_jax_setting_and_loads_nothing_heavy():
-    done = python(
-        "-c",
-        "import sys, jax; before = dict(jax.config.values); import dcgc_jax;"
-        "print([k for k in before if jax.config.values[k] != before[k]],"
-        "[name for name in ('matplotlib', 'torch') if name in sys.modules])",
-    )
-    assert done.stdout.strip() == "[] []", done.stderr
+PROCESS = """
+import os, signal, sys, jax, scipy.linalg, threadpoolctl
+
+def state():
+    blas = {own["filepath"]: own["num_threads"] for own in threadpoolctl.threadpool_info()}
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    return dict(jax.config.values), dict(os.environ), handlers, signal.set_wakeup_fd(-1), blas
+
+users = jax.jit(lambda x: x + 1)
+users(0)
+before = state()
+from dcgc_jax import *
+assert not {"matplotlib", "torch"} & set(sys.modules)
+from dcgc_jax.benchmark import run_benchmark
+import dcgc_jax
+from dcgc_jax.cli import main
+from tests import tiny_sweep
+from tests.benchmark.rings import SMALL, rings
+
+tiny_sweep.sweep(methods="ts", splits=1, progress=True)
+run_benchmark(rings(), "mlp", methods="ts", epochs=1, progress=True, **SMALL)
+try:
+    main(["run", "--model", "gnc", "--cache-dir", sys.argv[1]])
+except SystemExit:
+    settings, *others = state()
+assert before[0].items() <= settings.items()
+assert tuple(others) == before[1:]
+assert users._cache_size() == 1
+"""
+
+
+def test_imports_and_calls_leave_the_process_as_they_found_it(tmp_path):
+    done = python("-c", PROCESS, tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+def test_every_public_name_and_subpackage_loads_on_first_use():
+    assert dcgc_jax.ece is dcgc_jax.__getattr__("metrics").ece
+    assert all(getattr(dcgc_jax, name) for name in dcgc_jax.__all__)
+    assert set(dcgc_jax.__all__) <= set(dir(dcgc_jax))
+    assert not hasattr(dcgc_jax, "absent")
+
+
+def test_an_interrupt_in_the_callers_process_exits_with_130(dcgc_run, monkeypatch):
+    monkeypatch.setattr("dcgc_jax.cli.run.run_sweep", Mock(side_effect=KeyboardInterrupt))
+    status, _, err = dcgc_run()
+    assert (status, err.split(";")[0]) == (130, "interrupted")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run --out out",
+        "benchmark --task pattern --scale 0.002 --out out",
+        "report out",
+        "calibrate --edges e --logits z --labels y --out out",
+        "apply --calibrator c --edges e --logits z --out out",
+    ],
+)
+def test_every_command_says_that_a_results_file_is_truncated(
+    tmp_path, monkeypatch, capsys, command
+):
+    monkeypatch.chdir(tmp_path)
+    Path("out").mkdir()
+    Path("out/results.json").write_text(cut := '{"format": 1, "kind": "sweep", "runs": [{"ece": 0.')
+    with pytest.raises(SystemExit) as stop:
+        main(command.split())
+    assert stop.value.code == 2
+    assert "results.json: damaged: it is truncated" in capsys.readouterr().err
+    assert Path("out/results.json").read_text() == cut
 
 
 def test_cora_reaches_the_published_accuracy_and_ts_helps(real_data, tmp_path):

@@ -124,6 +124,15 @@ def test_a_damaged_file_is_refused_with_the_place(full, tmp_path, path, value):
     assert not (tmp_path / "report.html").exists()
 
 
+def test_a_new_report_leaves_no_table_of_an_earlier_one(full, tmp_path):
+    results = full()
+    write_report(results, tmp_path)
+    (tmp_path / "tables" / "mine.csv").touch()
+    assert (tmp_path / "tables" / "observations.csv").exists()
+    write_report({"runs": results["runs"]}, tmp_path)
+    assert {p.stem for p in (tmp_path / "tables").iterdir()} == {"scores", "differences", "mine"}
+
+
 def test_a_missing_or_cut_file_exits_with_2(tmp_path, capsys):
     assert dcgc("report", tmp_path) == 2
     (tmp_path / "results.json").write_text('{"format": 1, "ki')

@@ -55,7 +55,7 @@ def test_a_cut_off_checkpoint_is_named(tmp_path, pattern):
     cut = file.read_bytes()[:100]
     part.unlink()
     file.write_bytes(cut)
-    with pytest.raises(InputError, match=f"{file.name}: damaged"):
+    with pytest.raises(InputError, match=f"{file.name}: .*damaged.*delete it"):
         tiny.sweep(methods="ts", out=tmp_path)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from dcgc_jax.benchmark.task import GraphSet, Split, Task
 from dcgc_jax.benchmark.tasks import places
 from dcgc_jax.benchmark.tasks.graphsets import concatenate
-from dcgc_jax.benchmark.tasks.pickles import as_array, load_pickle, refusing
 from dcgc_jax.benchmark.tasks.splits import choose, share, stratified_folds
 from dcgc_jax.benchmark.tasks.superpixels import INSTALL, region_graph, superpixel_graphs
+from dcgc_jax.data.formats.pickles import as_array, load_pickle, refusing
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File
 

@@ -6,9 +6,9 @@ from scipy.spatial.distance import cdist
 
 from dcgc_jax.benchmark.task import GraphSet
 from dcgc_jax.benchmark.tasks.graphsets import concatenate, one_graph
-from dcgc_jax.data.splits import check_integer
 from dcgc_jax.errors import InputError
 from dcgc_jax.validation.arrays import as_numbers
+from dcgc_jax.validation.settings import check_integer
 
 INSTALL = 'pip install "dcgc-jax[images]"'
 

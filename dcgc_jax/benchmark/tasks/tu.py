@@ -1,8 +1,6 @@
 """TU graph-classification sets (Morris et al., 2020), under stratified 10-fold validation."""
 
 import logging
-import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,7 @@ from dcgc_jax.benchmark.task import GraphSet, Task
 from dcgc_jax.benchmark.tasks import graphsets, places
 from dcgc_jax.benchmark.tasks.numbers import Numbers, read_numbers
 from dcgc_jax.benchmark.tasks.splits import stratified_folds
-from dcgc_jax.data import download
-from dcgc_jax.data.formats.detect import read_path
-from dcgc_jax.data.registry import Entry, Layout
+from dcgc_jax.data.download import DownloadError, Source, download
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File
 
@@ -42,24 +38,15 @@ def find_tu(names: list[str], roots: list[Path]) -> Task | None:
 
 def download_tu(name: str, roots: list[Path]) -> Task:
     """Fetch an official archive. It enters the cache only after it has been read."""
-    file, cache = f"{name}.zip", roots[-1] / "tu"
-    layout = Layout((file,), read_path)
-    _log.warning("Downloading %s from %s", file, URL)
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache, prefix=".download-") as scratch:
-            download.from_url(Entry(name, URL, layout), layout, Path(scratch))
-            with places.listing(Path(scratch, file)) as files:
-                task = read_tu(Path(scratch, file), files)
-            if task is None:
-                raise download.DownloadError("the archive holds no TU files")
-            Path(scratch, file).replace(cache / file)
-    except (download.DownloadError, InputError, OSError) as error:
-        raise InputError(
-            f"{name} is not on disk and could not be downloaded ({error}). "
-            f"Get {URL}/{file} and put it in {roots[0] / 'tu'}"
-        ) from error
-    return replace(task, source=task.source.replace(scratch, str(cache)))
+    file = f"{name}.zip"
+
+    def read(folder: Path) -> Task:
+        with places.listing(folder / file) as files:
+            if (task := read_tu(folder / file, files)) is None:
+                raise DownloadError("the archive holds no TU files")
+        return task
+
+    return download(name, [Source(URL, [file], read)], roots[-1] / "tu", roots[0] / "tu")
 
 
 def read_tu(path: Path, files: dict[str, File]) -> Task | None:

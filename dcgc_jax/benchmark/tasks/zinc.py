@@ -9,8 +9,8 @@ import numpy as np
 from dcgc_jax.benchmark.task import GraphSet, Split, Task
 from dcgc_jax.benchmark.tasks import places
 from dcgc_jax.benchmark.tasks.graphsets import concatenate, one_graph
-from dcgc_jax.benchmark.tasks.pickles import as_array, load_pickle, refusing
 from dcgc_jax.benchmark.tasks.splits import consecutive
+from dcgc_jax.data.formats.pickles import as_array, load_pickle, refusing
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File

@@ -7,21 +7,26 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
 
 from dcgc_jax.benchmark.models import Network
 from dcgc_jax.benchmark.settings import Schedule
 from dcgc_jax.benchmark.task import Task
-from dcgc_jax.benchmark.training.checkpoints import Store
 from dcgc_jax.benchmark.training.epochs import Stopped, Trainer
+from dcgc_jax.benchmark.training.snapshots import owner_hash, read_snapshot
 from dcgc_jax.benchmark.training.state import Epoch, Run, Running, Trained, next_rate
-from dcgc_jax.data.splits import check_integer
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
 from dcgc_jax.parallel.one_device import count_threads
+from dcgc_jax.runs.checkpoints import Checkpoints
+from dcgc_jax.validation.settings import MAX_SEED, check_integer
 
 Progress = Callable[[Run, Sequence[Epoch], bool], None]
 
 SAVE_EVERY = 10.0  # seconds
+_FILE = "seed-{}-fold-{}"
 _THREAD_BYTES = 4 * 2**30  # the working memory of all threads together
 
 
@@ -56,7 +61,8 @@ def train(
     runs = _checked(task, schedule, runs)
     together = choose_batching(batching, ON_ONE_DEVICE) == "vmap" and len(runs) > 1
     trainer = Trainer(task, network, schedule)
-    loop = _Loop(trainer, schedule, Store(checkpoints, task, network, schedule), progress)
+    owner = None if checkpoints is None else owner_hash(task, network, schedule)
+    loop = _Loop(trainer, schedule, Checkpoints(checkpoints), owner, progress)
     states = [loop.start(run) for run in runs]
     waiting = [running for running in states if not loop.finished(running)]
     if waiting and together:
@@ -70,12 +76,15 @@ def train(
 class _Loop:
     trainer: Trainer
     schedule: Schedule
-    store: Store
+    checkpoints: Checkpoints
+    owner: np.ndarray | None
     progress: Progress | None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def start(self, run: Run) -> Running:
-        saved = self.store.load(run, self.trainer.blank)
+        blank, cap = self.trainer.blank, self.schedule.epochs
+        read = partial(read_snapshot, owner=self.owner, blank=blank, cap=cap)
+        saved = self.checkpoints.load_arrays(_FILE.format(*run), read)
         running = Running(run, saved or self.trainer.begin(run))
         if self.finished(running):
             self._report(running)
@@ -119,8 +128,9 @@ class _Loop:
 
     def _save(self, group: list[Running]) -> None:
         for running in group:
-            if running.now.history:
-                self.store.save(running.run, running.now)
+            name, (state, history) = _FILE.format(*running.run), running.now
+            if history:
+                self.checkpoints.save_arrays(name, state, owner=self.owner, history=history)
 
     def _report(self, running: Running) -> None:
         if self.progress:
@@ -137,10 +147,8 @@ def _checked(task: Task, schedule: Schedule, runs: Sequence[Run]) -> list[Run]:
             f"got {schedule.rate}"
         )
     for seed, fold in runs:
-        check_integer("seed", seed, minimum=0)
+        check_integer("seed", seed, minimum=0, maximum=MAX_SEED)
         check_integer("fold", fold, minimum=0)
-        if seed >= 2**32:
-            raise InputError(f"seed: expected less than 2**32, got {seed}")
         if fold >= len(task.splits):
             raise InputError(f"fold: task {task.name} has 0 to {len(task.splits) - 1}, got {fold}")
     checked = [Run(int(seed), int(fold)) for seed, fold in runs]

@@ -107,14 +107,14 @@ def test_only_a_sound_download_enters_the_cache(toy, tmp_path, cache, monkeypatc
     archive = shutil.make_archive(tmp_path / "TOY", "zip", toy())
     source = tmp_path / "TOY/TOY_A.txt"
 
-    def fetch(entry, layout, folder):
-        assert (entry.url, layout.files) == (tu.URL, ("Toy.zip",))
+    def fetch(url, files, folder):
+        assert (url, files) == (tu.URL, ["Toy.zip"])
         shutil.copy(source, folder / "Toy.zip")
 
     monkeypatch.setattr(download, "from_url", fetch)
-    with pytest.raises(InputError, match=r"could not be downloaded.*Toy\.zip and put it in"):
+    with pytest.raises(InputError, match=r"could not be downloaded.*Toy\.zip from .* in .*tu$"):
         load_task("tu:Toy")
-    assert not list((cache / "tu").iterdir())
+    assert not list(cache.iterdir())
     source = archive
     assert fingerprint(load_task("tu:Toy")) == fingerprint(load_task("toy"))
 

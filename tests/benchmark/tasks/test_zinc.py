@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dcgc_jax.benchmark.tasks import load_task
-from dcgc_jax.benchmark.tasks.pickles import as_array, load_pickle
+from dcgc_jax.data.formats.pickles import as_array, load_pickle
 from dcgc_jax.errors import InputError
 
 TARGET = "logP_SA_cycle_normalized"

@@ -3,11 +3,12 @@
 from rich.console import Console
 from rich.text import Text
 
-from dcgc_jax.benchmark.report.boards import arrange
-from dcgc_jax.benchmark.report.leaderboard import TABLES, remarks
-from dcgc_jax.report.tables import Entry, Value, printable, shown
+from dcgc_jax.report.benchmark.boards import arrange
+from dcgc_jax.report.benchmark.leaderboard import TABLES, remarks
+from dcgc_jax.report.tables import Entry, Value, shown
 from dcgc_jax.report.terminal import print_table
-from dcgc_jax.sweep.results import Results
+from dcgc_jax.runs.progress import printable
+from dcgc_jax.runs.results import Results
 
 
 def _cell(entry: Entry) -> str:

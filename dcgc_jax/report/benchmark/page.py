@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from dcgc_jax.benchmark.report.boards import Board, arrange, difference, measured
-from dcgc_jax.benchmark.report.leaderboard import (
+from dcgc_jax.report import plots
+from dcgc_jax.report.benchmark.boards import Board, arrange, difference, measured
+from dcgc_jax.report.benchmark.leaderboard import (
     TABLES,
     heading,
     headline,
@@ -13,11 +14,10 @@ from dcgc_jax.benchmark.report.leaderboard import (
     remarks,
     stacked,
 )
-from dcgc_jax.report import plots
 from dcgc_jax.report.figures import Group, panel
 from dcgc_jax.report.page import write_page
 from dcgc_jax.report.summary import BASELINE
-from dcgc_jax.sweep.results import Results
+from dcgc_jax.runs.results import Results
 
 
 def write_report(results: Results, out: str | os.PathLike[str]) -> Path:

@@ -3,38 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from dcgc_jax.benchmark.report.boards import Board, difference, measured
 from dcgc_jax.benchmark.scores import COVERAGE
+from dcgc_jax.report import units
+from dcgc_jax.report.benchmark.boards import Board, difference, measured
 from dcgc_jax.report.summary import BASELINE, Record, spread
-from dcgc_jax.report.tables import Entry, Table, Value
+from dcgc_jax.report.tables import Entry, Table, Value, stack
 from dcgc_jax.report.verdict import direction
-
-# Heading, scale and decimals.
-_UNITS = {
-    "accuracy": ("Accuracy %", 100, 2),
-    "balanced_accuracy": ("Balanced acc. %", 100, 2),
-    "f1": ("F1", 1, 3),
-    "roc_auc": ("ROC AUC", 1, 3),
-    "mae": ("MAE", 1, 3),
-    "rmse": ("RMSE", 1, 3),
-    "ece": ("ECE %", 100, 2),
-    "ece_floor": ("Floor %", 100, 2),
-    "nll": ("NLL", 1, 4),
-    "posterior_distance": ("To posterior %", 100, 2),
-    "coverage": ("Coverage %", 100, 1),
-    "interval_width": ("Width", 1, 3),
-    "epochs": ("Epochs", 1, 0),
-    "seconds_per_epoch": ("s/epoch", 1, 2),
-}
 
 
 def heading(board: Board, key: str) -> str:
-    return _UNITS[board.metric if key == "score" else key][0]
+    return units.UNITS[board.metric if key == "score" else key][0]
 
 
 def in_units(board: Board, key: str, mean: float, width: float | None = None) -> Value:
-    _, scale, decimals = _UNITS[board.metric if key == "score" else key]
-    return Value(scale * mean, None if width is None else scale * width, decimals)
+    return units.in_units(board.metric if key == "score" else key, mean, width)
 
 
 def summary(board: Board, records: Sequence[Record], key: str, *, sd: bool = True) -> Value | None:
@@ -127,21 +109,8 @@ TABLES: dict[str, Callable[[Board], Table | None]] = {
 
 def stacked(name: str, boards: Sequence[Board]) -> Table | None:
     """The table `name` of every board, one below the other, each row with its conditions."""
-    parts = [(board, table) for board in boards if (table := TABLES[name](board))]
-    if not parts:
-        return None
-    headings = list(dict.fromkeys(h for _, table in parts for h in table.headings))
-    rows = [
-        [
-            board.task,
-            board.conditions,
-            *map(dict(zip(table.headings, row, strict=True)).get, headings),
-        ]
-        for board, table in parts
-        for row in table.rows
-    ]
-    notes = " ".join(dict.fromkeys(table.note for _, table in parts))
-    return Table(parts[0][1].title, ["Task", "Conditions", *headings], rows, notes)
+    parts = [((b.task, b.conditions), table) for b in boards if (table := TABLES[name](b))]
+    return stack(["Task", "Conditions"], parts) if parts else None
 
 
 def headline(board: Board) -> str:

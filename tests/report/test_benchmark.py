@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from dcgc_jax.benchmark.report.boards import arrange, difference
-from dcgc_jax.benchmark.report.terminal import print_results
 from dcgc_jax.benchmark.results import load_results
 from dcgc_jax.cli import main
 from dcgc_jax.errors import InputError
+from dcgc_jax.report.benchmark.boards import arrange, difference
+from dcgc_jax.report.benchmark.terminal import print_results
 
 SCRIPT = Path(__file__).parents[2] / "experiments" / "leaderboard.py"
 
@@ -94,7 +94,7 @@ def test_the_report_keeps_names_as_text(tmp_path, capsys):
 def test_a_damaged_record_is_named(tmp_path, key, value):
     results = made_up()
     results["runs"][2][key] = value
-    with pytest.raises(InputError, match=rf"runs\[2\] has no valid '{key}'"):
+    with pytest.raises(InputError, match=rf"runs\[2\]\.{key}: expected"):
         load_results(saved(tmp_path, results))
 
 

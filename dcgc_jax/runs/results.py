@@ -1,0 +1,63 @@
+"""`results.json`, and the JSON files of a checkpoint: what all their kinds share."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from dcgc_jax.errors import InputError
+from dcgc_jax.runs.fields import Check, Field
+from dcgc_jax.storage.files import write_text
+from dcgc_jax.storage.streams import reading
+
+FORMAT = 1
+FILE_NAME = "results.json"
+BINS = ("count", "confidence", "accuracy")  # the columns of a reliability diagram
+
+Results: TypeAlias = dict[str, Any]
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Write `content` atomically, under the current format version."""
+    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a file of `write_json`, refusing other files and later versions."""
+    with reading(path):
+        data = path.read_bytes()
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: damaged: it is truncated, or not JSON ({error})") from error
+    if not isinstance(content, dict) or "format" not in content:
+        raise InputError(f"{path}: not a dcgc results file: it has no 'format'")
+    check_format(path, content["format"])
+    return content
+
+
+def check_format(path: object, found: object) -> None:
+    if found != FORMAT:
+        raise InputError(f"{path}: has format {found!r}, but this release reads format {FORMAT}")
+
+
+def read_earlier(path: Path) -> dict[str, Any] | None:
+    """`read_json` for a file that an earlier run may have left in the output folder."""
+    try:
+        return read_json(path) if os.path.exists(path) else None
+    except InputError as error:
+        raise InputError(f"{error}; delete it, or choose another output folder") from error
+
+
+def results_file(path: str | os.PathLike[str]) -> Path:
+    """`path`, or the results file in it if it is a folder."""
+    return Path(path) / FILE_NAME if os.path.isdir(path) else Path(path)
+
+
+def read_results(path: str | os.PathLike[str], kind: str, check: Check) -> Results:
+    """Read a `results.json` of this `kind` that passes `check`, given the file or its folder."""
+    results = read_json(file := results_file(path))
+    if results.get("kind") != kind:
+        raise InputError(f"{file}: 'kind' is {results.get('kind')!r}, not {kind!r}")
+    check(Field(results, file))
+    return results
