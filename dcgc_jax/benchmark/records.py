@@ -12,9 +12,9 @@ from dcgc_jax.benchmark.plan import Job, Plan
 from dcgc_jax.benchmark.scores import METRICS, class_scores, interval_scores
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.training import Trained
+from dcgc_jax.runs.results import BINS
 
 Entry = dict[str, Any]
-_BINS = ("count", "confidence", "accuracy")
 
 
 def describe(task: Task) -> Entry:
@@ -42,7 +42,7 @@ def assess(job: Job, plan: Plan, trained: Trained) -> dict[str, list[Entry]]:
             prediction = METHODS[method](problem)
             found, bins = class_scores(task.metric, prediction, labels, posterior)
             scores[method] = {**found, "note": prediction.note or None}
-            diagram = dict(zip(_BINS, bins.tolist(), strict=True))
+            diagram = dict(zip(BINS, bins.tolist(), strict=True))
             diagrams.append({**names, "method": method, **diagram})
     common = {
         **trained.run._asdict(),
@@ -62,7 +62,7 @@ def assess(job: Job, plan: Plan, trained: Trained) -> dict[str, list[Entry]]:
 
 def pooled(diagrams: Sequence[Entry], n_seed: int) -> Entry:
     """One method's reliability bins, averaged over seeds and pooled over folds."""
-    count, *values = (np.array([diagram[key] for diagram in diagrams]) for key in _BINS)
+    count, *values = (np.array([diagram[key] for diagram in diagrams]) for key in BINS)
     means = [(count * own).sum(0) / np.maximum(count.sum(0), 1) for own in values]
     bins = np.stack([count.sum(0) / n_seed, *means])
-    return diagrams[0] | dict(zip(_BINS, bins.tolist(), strict=True))
+    return diagrams[0] | dict(zip(BINS, bins.tolist(), strict=True))

@@ -15,20 +15,14 @@ from dcgc_jax.data.tables.labels import Labels, label_table
 from dcgc_jax.data.tables.table import Columns
 from dcgc_jax.errors import InputError
 from dcgc_jax.report.terminal import print_table
+from dcgc_jax.report.units import UNITS
 from dcgc_jax.storage.files import replace_together
 from dcgc_jax.validation.scores import log_probabilities
 
 KIND = "calibration"
 _FEW_NODES = 200
 _MOST_GROUPS = 20
-# Heading, scale and decimals.
-_COLUMNS = {
-    "ece": ("ECE %", 100, 2),
-    "ece_floor": ("Floor %", 100, 2),
-    "nll": ("NLL", 1, 4),
-    "brier": ("Brier", 1, 4),
-    "accuracy": ("Accuracy %", 100, 2),
-}
+_COLUMNS = {metric: UNITS[metric] for metric in ("ece", "ece_floor", "nll", "brier", "accuracy")}
 
 
 def calibrate(

@@ -2,8 +2,7 @@
 
 Python raises `KeyboardInterrupt` only between the main thread's bytecodes. That is late during a
 compilation or an XLA call, some imports swallow it, and unwinding past XLA's running threads can
-crash. So a thread of its own waits for the signal, tidies up and ends the process. Finished work is
-on disk already.
+crash. So a thread of its own waits for the signal, saves, tidies up and ends the process.
 """
 
 import os
@@ -11,7 +10,7 @@ import signal
 import socket
 import threading
 
-from dcgc_jax.storage.files import abandon_writes
+from dcgc_jax.storage.files import end_writing
 
 STATUS = 130
 MESSAGE = "interrupted; a run or benchmark with --out goes on from what was saved"
@@ -33,7 +32,7 @@ def _watch(signals: socket.socket) -> None:
     while signal.SIGINT not in signals.recv(64):
         pass
     try:
-        abandon_writes()
+        end_writing()
         # The other threads run on for a moment, and must not print or hide the cursor again.
         stderr = os.dup(2)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

@@ -185,25 +185,22 @@ def plot_ece(
     ax: Axes, values: Mapping[str, ArrayLike], *, floors: Mapping[str, float] | None = None
 ) -> Axes:
     """For each name, a bar at its mean ECE, a dot per value and a stroke at its noise floor."""
-    rows = [100 * np.atleast_1d(np.asarray(own, float)) for own in values.values()]
-    means = [own.mean() for own in rows]
+    rows = {name: 100 * np.atleast_1d(np.asarray(own, float)) for name, own in values.items()}
+    means = [own.mean() for own in rows.values()]
     colours = [GREEN if mean == min(means) else BLUE for mean in means]
-    ax.barh(range(len(rows)), means, height=0.65, color=colours, alpha=0.45)
-    at = [index for index, own in enumerate(rows) for _ in own]
-    ax.plot([value for own in rows for value in own], at, "o", color=_INK, markersize=2.5)
+    plot_scores(ax, rows, xlabel="ECE %", color=colours)
     if floors:
         x = [100 * floors[name] for name in values]
         ax.plot(x, range(len(rows)), "|", color=ORANGE, markersize=13, markeredgewidth=1.6)
-    _name_rows(ax, list(values))
-    return _finish(ax, "ECE %", "")
+    return ax
 
 
-def plot_scores(ax: Axes, values: Mapping[str, Sequence[float]], *, xlabel: str) -> Axes:
+def plot_scores(ax: Axes, values: Mapping[str, Any], *, xlabel: str, color: Any = BLUE) -> Axes:
     """For each name, a bar at its mean and a dot per value."""
     means = [np.mean(own) for own in values.values()]
-    ax.barh(range(len(means)), means, height=0.65, color=BLUE, alpha=0.45)
-    for row, own in enumerate(values.values()):
-        ax.plot(own, [row] * len(own), "o", color=_INK, markersize=2.5)
+    ax.barh(range(len(means)), means, height=0.65, color=color, alpha=0.45)
+    at = [row for row, own in enumerate(values.values()) for _ in own]
+    ax.plot([x for own in values.values() for x in own], at, "o", color=_INK, markersize=2.5)
     _name_rows(ax, list(values))
     return _finish(ax, xlabel, "")
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +11,7 @@ from typing import BinaryIO
 from dcgc_jax.errors import InputError
 
 _unfinished: set[Path] = set()
+_savers: list[Callable[[], None]] = []
 _lock = threading.RLock()  # held while something unfinished is created or put in place
 
 
@@ -55,9 +56,25 @@ def replace_together(folder: str | os.PathLike[str], names: Iterable[str]) -> It
         _move_all(moves + [(new / name, folder / name) for name in names])
 
 
-def abandon_writes() -> None:
-    """Remove all that is half written, and hold up every further write. For a process's end."""
+@contextmanager
+def saving_at_end(save: Callable[[], None]) -> Iterator[None]:
+    """Call `save` when the block ends, or from another thread if `end_writing` comes first."""
+    _savers.append(save)
+    try:
+        yield
+    finally:
+        try:
+            save()
+        finally:
+            _savers.remove(save)
+
+
+def end_writing() -> None:
+    """For a process's end: save work in progress, remove what is half written, allow no more."""
     _lock.acquire()
+    for save in _savers.copy():
+        with suppress(InputError):
+            save()
     for scratch in _unfinished:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -81,7 +98,7 @@ def _move_all(moves: list[tuple[Path, Path]]) -> None:
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A hidden folder in `parent`, which goes when the block ends or writes are abandoned."""
+    """A hidden folder in `parent`, which goes when the block ends or at `end_writing`."""
     scratch = parent / f".{os.urandom(8).hex()}.part"
     try:
         with _lock:

@@ -17,22 +17,18 @@ def check_integer(name: str, value: Any, *, minimum: int, maximum: int | None = 
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < minimum:
         raise InputError(f"{name}: expected an integer of at least {minimum}, got {value!r}")
     if maximum is not None and value > maximum:
-        raise InputError(f"{name}: expected at most {maximum}, got {value}")
+        raise InputError(f"{name}: expected at most {maximum:,}, got {value:,}")
     return int(value)
 
 
 def check_seed(seed: Any) -> int:
     """`seed` as a Python integer."""
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise InputError(f"seed must be an integer from 0 to 2**32 − 1, got {seed!r}")
-    return int(seed)
+    return check_integer("seed", seed, minimum=0, maximum=MAX_SEED)
 
 
 def check_count(name: str, value: int) -> int:
     """A static integer of at least 1."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise InputError(f"{name} must be a Python integer of at least 1, got {value!r}")
-    return int(value)
+    return check_integer(name, value, minimum=1)
 
 
 def check_share(name: str, value: float) -> float:

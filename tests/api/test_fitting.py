@@ -184,7 +184,7 @@ REFUSED = {
     "val_mask is empty": lambda c: {"val_mask": []},
     r"val_mask\[0\] is 240": lambda c: {"val_mask": [240]},
     "unknown method 'platt'": lambda c: {"method": "platt"},
-    "seed must be an integer": lambda c: {"seed": -1},
+    "seed: expected an integer": lambda c: {"seed": -1},
     "only logits were given; these work on logits alone: unc": lambda c: {"method": "dcgc+ts"},
     r"gradient.*dcgc-no-d\+ts": lambda c: {"method": "dcgc+ts", "model": c.numpy_model},
     r"'learnt-h\+ts' needs the model's gradient(?!.*learnt-h)": lambda c: {

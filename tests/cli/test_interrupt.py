@@ -33,14 +33,14 @@ IN_XLA = """
 import sys, jax
 from dcgc_jax.cli.app import run_script
 from dcgc_jax.runs.progress import stage
-from dcgc_jax.storage.files import atomic_write, replace_together
+from dcgc_jax.storage.files import atomic_write, replace_together, saving_at_end, write_text
 
 def command(out: str):
     for_ever = jax.jit(lambda x: jax.lax.while_loop(lambda x: x < 2, jax.numpy.sin, x))
     for_ever(3.0)
     with replace_together(out, ["file"]) as new, atomic_write(new / "file") as stream:
         stream.write(b"new")
-        with stage("spinning", 1, show=True):
+        with stage("spinning", 1, show=True), saving_at_end(lambda: write_text(out + "/saved", "")):
             print("under way", file=sys.stderr)
             for_ever(1.0).block_until_ready()
 
@@ -77,10 +77,10 @@ def test_ctrl_c_stops_an_import_that_would_swallow_it():
     assert "Traceback" not in shown
 
 
-def test_ctrl_c_stops_xla_restores_the_cursor_and_leaves_the_old_files(tmp_path):
+def test_ctrl_c_stops_xla_restores_the_cursor_saves_and_leaves_the_old_files(tmp_path):
     (tmp_path / "file").write_text("old")
     status, shown = interrupted(IN_XLA, tmp_path)
     assert status == 130
     assert "Traceback" not in shown
     assert shown.rindex("\x1b[?25h") > shown.rindex("\x1b[?25l")
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"file": "old"}
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"file": "old", "saved": ""}

@@ -259,7 +259,7 @@ def test_arxiv_unpacked_and_zipped(tmp_path, pairs):
         ("raw/edge", "0,1\n", "expected 2 rows"),
         ("raw/edge", "0,1\n1,1000000000000\n", "out of range"),
         ("raw/edge", "0,1\n1,x\n", "'x'"),
-        ("raw/node-feat", "0,1\nnan,1\n0,0\n", "line 2: NaN"),
+        ("raw/node-feat", "0,1\nnan,1\n0,0\n", "line 2: .*NaN"),
         ("raw/num-node-list", "2\n1\n", "single graph"),
         ("split/time/test", "3\n", "out of range"),
     ],

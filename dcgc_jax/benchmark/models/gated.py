@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 
 from dcgc_jax.benchmark.batches import Batch
+from dcgc_jax.benchmark.models.edge_runs import Inputs, Results, map_edges
 from dcgc_jax.benchmark.models.parts import BatchNorm, Factored, Layer, Linear, size_factors
-from dcgc_jax.benchmark.models.sweep import Inputs, Results, sweep
 from dcgc_jax.graph import take
 from dcgc_jax.graph.kernel import widen
 
@@ -73,7 +73,7 @@ class GatedGcn(Layer):
         )
         changed = edges.pending is not None
         gate = partial(_gate, last=self.last, keep=switches.residual and changed)
-        (e, t), (total, mass), sums = sweep(gate, inputs, batch)
+        (e, t), (total, mass), sums = map_edges(gate, inputs, batch)
         edges = Edges(edges.base if switches.residual and not changed else e, t)
         if switches.batch_norm:
             moments = None

@@ -58,7 +58,7 @@ def register_model(name: str, update: Update, *, width: int | None = None) -> No
     if not callable(update):
         raise InputError(f"update: expected a function of (h, batch), got {update!r}")
     if width is not None:
-        _check_size("width", width, _MAX_WIDTH)
+        check_integer("width", width, minimum=1, maximum=_MAX_WIDTH)
     _registered[name] = update, width
 
 
@@ -89,8 +89,7 @@ def build_model(
     changes: dict[str, Any] = {}
     for key, size, most in (("width", width, _MAX_WIDTH), ("depth", depth, _MAX_DEPTH)):
         if size is not None:
-            _check_size(key, size, most)
-            changes[key] = int(size)
+            changes[key] = check_integer(key, size, minimum=1, maximum=most)
     switches = {"residual": residual, "batch_norm": batch_norm, "graph_norm": graph_norm}
     for key, switch in switches.items():
         if switch is not None:
@@ -108,12 +107,6 @@ def build_model(
     if name == "gatedgcn" and task.settings in ("enzymes", "dd", "proteins"):
         fields = {"edge_ones": task.graphs.nodes.shape[1]}
     return kind(name, architecture, task.level, task.n_output, task.node_codes, **fields)
-
-
-def _check_size(name: str, size: Any, most: int) -> None:
-    check_integer(name, size, minimum=1)
-    if size > most:
-        raise InputError(f"{name}: expected at most {most:,}, got {size:,}")
 
 
 def _check_fit(name: str, task: Task, architecture: Architecture) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from dcgc_jax.benchmark.tasks.places import cache_dir
 from dcgc_jax.benchmark.tasks.tours import shortest_tour
 from dcgc_jax.errors import InputError
-from dcgc_jax.storage.files import write_text
+from dcgc_jax.storage.files import saving_at_end, write_text
 
 _FILE = "tsp-tours-v1.json"
 _SECONDS_BETWEEN_SAVES = 30
@@ -37,16 +37,15 @@ def cached_tours(instances: Sequence[np.ndarray]) -> list[np.ndarray]:
 
 
 def _solve(instances: dict[str, np.ndarray], path: Path) -> dict[str, list[int]]:
-    solved, saved_at = {}, time.monotonic()
-    try:
+    solved: dict[str, list[int]] = {}
+    saved_at = time.monotonic()
+    with saving_at_end(lambda: _add(path, solved)):
         for key, cities in instances.items():
             solved[key] = shortest_tour(cities).tolist()
             if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                 _log.warning("Solved %d of %d TSP instances", len(solved), len(instances))
                 _add(path, solved)
                 saved_at = time.monotonic()
-    finally:
-        _add(path, solved)
     return solved
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcgc_jax.benchmark.tasks.numbers import filled, first_word
+from dcgc_jax.data.formats.numbers import filled, first_word
 from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError

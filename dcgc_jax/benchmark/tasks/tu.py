@@ -7,9 +7,9 @@ import numpy as np
 
 from dcgc_jax.benchmark.task import GraphSet, Task
 from dcgc_jax.benchmark.tasks import graphsets, places
-from dcgc_jax.benchmark.tasks.numbers import Numbers, read_numbers
 from dcgc_jax.benchmark.tasks.splits import stratified_folds
 from dcgc_jax.data.download import DownloadError, Source, download
+from dcgc_jax.data.formats.numbers import Numbers, read_numbers
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File
 
@@ -56,10 +56,10 @@ def read_tu(path: Path, files: dict[str, File]) -> Task | None:
         return None
     edge_file, node_file, label_file = places.require(path, files, [prefix + e for e in ENDINGS])
 
-    def optional(kind: str, n_row: int, like: File) -> Numbers | None:
+    def optional(kind: str, n_row: int, counted_by: File) -> Numbers | None:
         if (file := files.get(f"{prefix}_{kind}.txt")) is None:
             return None
-        return read_numbers(file).with_rows(n_row, f"as many as {like.name} has")
+        return read_numbers(file).with_rows(n_row, f"as many as {counted_by.name} has")
 
     classes, labels = _classes(label_file)
     graph = _graph_of_nodes(node_file, len(labels), label_file)

@@ -21,6 +21,7 @@ from dcgc_jax.errors import InputError
 from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
 from dcgc_jax.parallel.one_device import count_threads
 from dcgc_jax.runs.checkpoints import Checkpoints
+from dcgc_jax.storage.files import saving_at_end
 from dcgc_jax.validation.settings import MAX_SEED, check_integer
 
 Progress = Callable[[Run, Sequence[Epoch], bool], None]
@@ -96,7 +97,7 @@ class _Loop:
     def finish(self, group: list[Running]) -> None:
         """Train the runs of `group` side by side."""
         saved = time.monotonic()
-        try:
+        with saving_at_end(partial(self._save, group)):
             while active := [running for running in group if not self.finished(running)]:
                 self.trainer.epoch(group)
                 if time.monotonic() - saved >= SAVE_EVERY:
@@ -104,8 +105,6 @@ class _Loop:
                     saved = time.monotonic()
                 for running in active:
                     self._report(running)
-        finally:
-            self._save(group)
 
     def finish_apart(self, runs: list[Running]) -> None:
         """Train each run alone, on as many threads as the cores and the memory allow."""

@@ -14,7 +14,7 @@ from dcgc_jax.storage.streams import File
 
 @dataclass(frozen=True)
 class Numbers:
-    """A file and its [rows, columns] finite float64 values."""
+    """A file and its [rows, columns] values."""
 
     path: File
     values: np.ndarray
@@ -53,17 +53,19 @@ def filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
     return ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
 
 
-def read_numbers(path: File, n_column: int | None = None) -> Numbers:
+def read_numbers(
+    path: File, n_column: int | None = None, dtype: type = np.float64, *, finite: bool = True
+) -> Numbers:
     """Read rows of numbers that are separated by commas, or else by white space."""
     with open_lines(path) as lines:
         rows = itertools.filterfalse(str.isspace, lines)
         first = next(rows, None)
         if first is None:
-            return Numbers(path, np.empty((0, n_column or 1)))
+            return Numbers(path, np.empty((0, n_column or 1), dtype))
         delimiter = "," if "," in first else None
         try:
             values = np.loadtxt(
-                itertools.chain([first], rows), delimiter=delimiter, comments=None, ndmin=2
+                itertools.chain([first], rows), dtype, delimiter=delimiter, comments=None, ndmin=2
             )
         except InputError:
             raise
@@ -73,7 +75,7 @@ def read_numbers(path: File, n_column: int | None = None) -> Numbers:
     numbers = Numbers(path, values)
     if n_column is not None and values.shape[1] != n_column:
         raise numbers.error(0, f"expected {n_column} values, got {values.shape[1]}")
-    if (place := first_non_finite(values)) is not None:
+    if finite and (place := first_non_finite(values)) is not None:
         raise numbers.error(place[0], non_finite(values[place]))
     return numbers
 

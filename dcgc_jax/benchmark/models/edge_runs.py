@@ -38,7 +38,7 @@ EdgeFunction = Callable[[Inputs], Results]
 Ends = tuple[jax.Array, jax.Array]
 
 
-def sweep(function: EdgeFunction, inputs: Inputs, batch: Batch) -> Results:
+def map_edges(function: EdgeFunction, inputs: Inputs, batch: Batch) -> Results:
     """Apply `function`, which must close over no array and must mask the padding itself."""
     ends, n_node = (batch.senders, batch.receivers), len(batch.graph)
     if jax.default_backend() == "cpu" and len(batch.senders) % EDGE_RUN == 0:
@@ -82,8 +82,8 @@ def _in_runs(function: EdgeFunction, n_node: int, inputs: Inputs, ends: Ends) ->
         received = _add_at(sums[0], run[-1][1], out.received)
         return (received, jax.tree.map(jnp.add, sums[1], out.totals)), out.edges
 
-    like = jax.eval_shape(lambda: function(_at(inputs, inputs.edges, inputs.scalars, ends)))
-    start = _zeros(like.received, n_node), jax.tree.map(jnp.zeros_like, like.totals)
+    shapes = jax.eval_shape(lambda: function(_at(inputs, inputs.edges, inputs.scalars, ends)))
+    start = _zeros(shapes.received, n_node), jax.tree.map(jnp.zeros_like, shapes.totals)
     sums, edges = jax.lax.scan(add, start, _split((inputs.edges, inputs.scalars, ends)))
     return Results(_join(edges), *sums)
 
