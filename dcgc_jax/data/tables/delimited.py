@@ -36,7 +36,8 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     newline = "\r" if lines[max(end - 1, 0)].endswith("\r") else "\n"
     # The empty first row keeps Polars from taking the first cell for a sign of compression.
     data = newline.encode() + memoryview(data)[len("".join(lines[:end]).encode()) :]
-    if b' "' in data or (separator == " " and (b"  " in data or f"{newline} ".encode() in data)):
+    quoted, padding = b'"' in data, [b"  ", f"{newline} ".encode()] * (separator == " ")
+    if any(spaces in data for spaces in padding + [b' "'] * quoted):  # Polars would keep them.
         data = re.sub(rf'("[^"]*")|(?<=[{separator}\r\n]) +'.encode(), rb"\1", data)
     try:
         frame = pl.read_csv(
@@ -55,10 +56,13 @@ def read_delimited(path: Path, layout: Layout) -> Table:
         raise InputError(f"{path}{next(odd, '')}: {cause}") from error
 
     line = pl.int_range(end, pl.len() + end, dtype=pl.UInt32)
-    if b'"' in data and data.count(newline.encode()) > len(frame):  # Some cells span lines.
+    if quoted and data.count(newline.encode()) > len(frame):  # Some cells span lines.
         breaks = pl.sum_horizontal(pl.all().str.count_matches(newline))
         line += breaks.cum_sum() - breaks
-    lines_, frame = frame.select(line).to_series(), tidy(frame)
+    places = frame.select(line).to_series()
+    blanks = (c.encode() for c in BLANKS if c.isascii() and c not in separator + newline)
+    if quoted or not data.isascii() or any(blank in data for blank in blanks):
+        frame = tidy(frame)
     if b"'" in data or b"=" in data:
         frame = pl.DataFrame([rewritten(cells, "^['=]", unescape) for cells in frame])
     first, *rest = (pl.col(name) for name in frame.columns)
@@ -68,7 +72,7 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     repeat = pl.all_horizontal(pl.nth(i).eq_missing(name or None) for i, name in enumerate(header))
     keep = frame.select(~(blank | repeat)).to_series()
     *columns, spare = frame.filter(keep).get_columns()
-    table = Table(str(path), header, columns, roles, lines_.filter(keep), "line", False, separator)
+    table = Table(str(path), header, columns, roles, places.filter(keep), "line", False, separator)
     if spare.count():
         hint = "; quote values that contain a comma" if separator == "," else ""
         table.fail(f"more cells than the {len(header)} columns{hint}", spare.is_null().arg_min())

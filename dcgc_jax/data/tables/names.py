@@ -93,7 +93,8 @@ class Names:
             if len(table) != len(self):
                 table.fail(f"has no ids, and {len(table):,} rows for {len(self):,} nodes")
             return self.positions(np.arange(len(table)), table.name)
-        found = table.text(column).cast(self._type, strict=False).to_physical()
+        cells = table.text(column).to_frame("name")
+        found = cells.join(self._frame, "name", "left", maintain_order="left")["index"]
         return table.coded(column, self.position) if found.has_nulls() else np.array(found, "i4")
 
     def positions(self, numbers: np.ndarray, path: object) -> np.ndarray:
@@ -119,8 +120,8 @@ class Names:
         return bool(self.names) and all(is_integer(n) or is_integer(whole(n)) for n in self.names)
 
     @cached_property
-    def _type(self) -> pl.Enum:
-        return pl.Enum(pl.Series(self.names, dtype=pl.String))
+    def _frame(self) -> pl.DataFrame:
+        return pl.Series("name", self.names, pl.String).to_frame().with_row_index()
 
     @cached_property
     def _aliases(self) -> dict[str, int]:

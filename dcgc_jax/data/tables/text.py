@@ -26,7 +26,9 @@ def read_utf8(path: File) -> bytes:
     # A sample of one byte turns the guesses about language off: the first valid encoding wins.
     encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
     match = from_bytes(data, 1, 1, cp_isolation=encodings, preemptive_behaviour=False).best()
-    if match is None or b"\0" in (data := str(match).encode()):
+    if match is not None and (match.bom or match.encoding != "utf_8"):
+        data = str(match).encode()
+    if match is None or b"\0" in data:
         raise InputError(f"{path}: damaged, or not text, as a spreadsheet is; save it as UTF-8 CSV")
     if match.encoding == "cp1252":
         _log.warning("%s is not UTF-8; reading it as Windows-1252", path)
