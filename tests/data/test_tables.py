@@ -46,6 +46,11 @@ def by_part(change):
 FORMS = {
     "clean": str,
     "padded quotes": by_row(lambda cells: [f' "{cell}"' for cell in cells]),
+    "mixed line ends": lambda text: text.replace("\n", "\r", 1).replace("\n", "\r\n", 1),
+    **{
+        f"comment in {encoding}": lambda text, encoding=encoding: f"#\n{text}".encode(encoding)
+        for encoding in ("utf-8", "utf-8-sig", "utf-16-le", "cp1252")
+    },
     "bars": lambda text: text.replace(",", "|"),
     "comments": lambda text: "# export\n" + text.replace("\n", "\n# checked\n"),
     **{

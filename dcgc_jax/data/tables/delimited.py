@@ -16,7 +16,7 @@ from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
 from dcgc_jax.data.tables.text import read_utf8
 from dcgc_jax.errors import InputError
 
-_SEPARATORS = "\t;,| "
+_SEPARATORS = "\t;|, "
 
 _log = logging.getLogger("dcgc_jax")
 
@@ -33,18 +33,18 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     data = read_utf8(path)
     lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 2 * HEAD))
     separator, end, header, roles = _find_header(path, lines, layout)
-    newline = "\r" if lines[max(end - 1, 0)].endswith("\r") else "\n"
     # The empty first row keeps Polars from taking the first cell for a sign of compression.
-    data = newline.encode() + memoryview(data)[len("".join(lines[:end]).encode()) :]
-    quoted, padding = b'"' in data, [b"  ", f"{newline} ".encode()] * (separator == " ")
+    data = b"\n" + memoryview(data)[len("".join(lines[:end]).encode()) :]
+    if b"\r" in data and data.count(b"\r") > data.count(b"\r\n"):  # Polars ends lines at \n alone.
+        data = re.sub(rb'("[^"]*")|\r\n?', lambda match: match[1] or b"\n", data)
+    quoted, padding = b'"' in data, [b"  ", b"\n "] * (separator == " ")
     if any(spaces in data for spaces in padding + [b' "'] * quoted):  # Polars would keep them.
-        data = re.sub(rf'("[^"]*")|(?<=[{separator}\r\n]) +'.encode(), rb"\1", data)
+        data = re.sub(rf'("[^"]*")|(?<=[{separator}\n]) +'.encode(), rb"\1", data)
     try:
         frame = pl.read_csv(
             data,
             has_header=False,
             separator=separator,
-            eol_char=newline,
             schema=dict.fromkeys(map(str, range(len(header) + 1)), pl.String),
             truncate_ragged_lines=True,
             missing_columns="insert",
@@ -56,11 +56,11 @@ def read_delimited(path: Path, layout: Layout) -> Table:
         raise InputError(f"{path}{next(odd, '')}: {cause}") from error
 
     line = pl.int_range(end, pl.len() + end, dtype=pl.UInt32)
-    if quoted and data.count(newline.encode()) > len(frame):  # Some cells span lines.
-        breaks = pl.sum_horizontal(pl.all().str.count_matches(newline))
+    if quoted and data.count(b"\n") > len(frame):  # Some cells span lines.
+        breaks = pl.sum_horizontal(pl.all().str.count_matches("\n"))
         line += breaks.cum_sum() - breaks
     places = frame.select(line).to_series()
-    blanks = (c.encode() for c in BLANKS if c.isascii() and c not in separator + newline)
+    blanks = (c.encode() for c in BLANKS if c.isascii() and c not in separator + "\n")
     if quoted or not data.isascii() or any(blank in data for blank in blanks):
         frame = tidy(frame)
     if b"'" in data or b"=" in data:

@@ -150,7 +150,7 @@ def _relations(table: Table) -> dict[Relation, np.ndarray]:
             table.fail(
                 "the value is missing", table.columns[column].is_null().arg_true()[0], column
             )
-    frame = pl.select(row=pl.int_range(len(table)), **parts)
+    frame = pl.int_range(len(table), eager=True).to_frame("row").with_columns(**parts)
     groups = frame.group_by(_TYPES, maintain_order=True)
     return {(key(a), key(b), key(c)): rows["row"].to_numpy() for (a, b, c), rows in groups}
 

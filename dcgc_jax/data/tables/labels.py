@@ -204,7 +204,7 @@ def _open(
 
 
 def _known(labels: np.ndarray) -> np.ndarray:
-    return labels >= 0 if labels.ndim == 1 else (labels >= 0).any(axis=1)
+    return labels >= 0 if labels.ndim == 1 else labels.max(axis=1) >= 0
 
 
 def _by_node(

@@ -23,9 +23,9 @@ def read_utf8(path: File) -> bytes:
         size = sum(map(len, iter(lambda: stream.read(2**20), b"")))
     with open_binary(path) as stream:
         data = stream.read(size)
-    # A sample of one byte turns the guesses about language off: the first valid encoding wins.
+    # An empty sample turns the guesses about language off: the first valid encoding wins.
     encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
-    match = from_bytes(data, 1, 1, cp_isolation=encodings, preemptive_behaviour=False).best()
+    match = from_bytes(data, 1, 0, cp_isolation=encodings, preemptive_behaviour=False).best()
     if match is not None and (match.bom or match.encoding != "utf_8"):
         data = str(match).encode()
     if match is None or b"\0" in data:

@@ -55,7 +55,7 @@ def write_table(
     write_columns(path, header, [column[1:] for column in zip_longest(header, *rows)])
 
 
-def to_frame(header: Sequence[str], columns: Iterable[Column], like: object = None) -> Any:
+def to_frame(header: Sequence[str], columns: Iterable[Column], like: Any = None) -> Any:
     """A DataFrame of the library that `like` is from; by default pandas, if it is installed."""
     import narwhals.stable.v2 as nw
 
