@@ -84,5 +84,5 @@ def _columns(path: str, found: tuple[str, ...], fitted: tuple[str, ...] | None) 
         return list(range(len(found)))
     raise InputError(
         f"{path}: has the classes {', '.join(map(repr, found))}, "
-        f"but the calibrator was fitted on {', '.join(map(repr, fitted))}"
+        f"but the calibrator was fitted on {', '.join(map(repr, fitted))} (see --score-columns)"
     )

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.arrays import as_numbers, to_host
@@ -71,3 +72,22 @@ def warn_if_degenerate(logits: np.ndarray, known: Known) -> None:
             f"the model makes no mistakes on the {len(labels)} validation nodes, so the fit drives "
             "confidence towards 100%; use more nodes, and none that the model was trained on"
         )
+    elif _at_chance(softmax(logits[known.val_mask].astype(np.float64), axis=1), labels):
+        warn(
+            f"the model is at chance on the {len(labels)} validation labels: shuffled ones would "
+            "fit as well; check that the labels and the logits belong to the same nodes and classes"
+        )
+
+
+def _at_chance(probs: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether one shuffle of the labels in a hundred would get as much probability as they do.
+
+    The mean and the variance over all shuffles are exact (Hoeffding, 1951), so none is drawn.
+    """
+    n, counts = len(labels), np.bincount(labels, minlength=probs.shape[1])
+    if n < 30 or counts.max() == n:
+        return False
+    centred = probs - probs.mean(axis=0)
+    centred -= (centred @ counts / n)[:, None]
+    spread = np.sqrt((centred**2 @ counts).sum() / (n - 1))
+    return bool(centred[np.arange(n), labels].sum() <= 2.33 * spread)

@@ -44,6 +44,10 @@ def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> None:
             frame = frame.drop(end).rename({"index": end})
         return frame
 
+    def pandas_read() -> list[np.ndarray]:
+        frame, nodes = getattr(pd, f"read_{kind}")(path), pd.Index(ids)
+        return [nodes.get_indexer(frame[end]) for end in ENDS]
+
     def polars_write() -> None:
         names = pl.Series(ids)
         columns = dict(zip(ENDS, map(names.gather, ends), strict=True)) | {"weight": weights}
@@ -54,6 +58,7 @@ def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> None:
         "Polars read": polars_read,
         "write": lambda: write_columns(out, header, [*(Coded(ids, end) for end in ends), weights]),
         "Polars write": polars_write,
+        "pandas read": pandas_read,
         "pandas read, no join": lambda: getattr(pd, f"read_{kind}")(path),
     }
     times = {name: seconds(job, repeats) for name, job in jobs.items()}

@@ -154,6 +154,13 @@ def test_parquet_under_other_names_gives_the_same_numbers(files, dcgc):
     assert north["after"] == pytest.approx(float(nll(expected, labels, mask=rows)), rel=1e-4)
 
 
+def test_labels_of_other_nodes_get_a_warning(files, dcgc):
+    assert "at chance" not in dcgc(*FIT, "--method", "ts")
+    names = np.random.default_rng(0).permutation([CLASSES[label] for label in files[2]])
+    write_rows("labels.csv", ["label", "split"], zip(names, SPLITS, strict=True))
+    assert "at chance on the 100 validation labels" in dcgc(*FIT, "--method", "ts")
+
+
 def test_bad_input_writes_nothing(files, dcgc):
     assert "these work on logits alone" in dcgc(*FIT, "--method", "dcgc+ts", status=2)
     assert "absent.csv" in dcgc(*FIT, "--edges", "absent.csv", status=2)

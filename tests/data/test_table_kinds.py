@@ -176,6 +176,11 @@ def test_one_column_per_label(table):
         label_table(given, NODES, ["a", "z"])
 
 
+def test_edges_in_a_frame_without_column_names():
+    edges = edge_table(pd.DataFrame([[0, 10], [1, 0], [1, 1]])[1:], NUMBERS)
+    assert (edges.senders.tolist(), edges.receivers.tolist()) == ([2, 2], [1, 2])
+
+
 def test_edges_with_no_rows(table):
     with pytest.warns(CalibrationWarning, match="the graph has no edges"):
         edges = edge_table(table(source=[], target=[], weight=[]), NODES)

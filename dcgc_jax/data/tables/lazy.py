@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 
 @functools.cache
-def _polars() -> Any:
+def load() -> Any:
+    """Import Polars. Call it before any library that may do so."""
     loaded, module = "polars" in sys.modules, importlib.import_module("polars")
     # The import installs a handler for Ctrl-C under which blocking calls no longer stop.
     if not loaded and (handler := signal.getsignal(signal.SIGINT)) is not None:
@@ -20,7 +21,7 @@ def _polars() -> Any:
 
 class _Polars:
     def __getattr__(self, name: str) -> Any:
-        return getattr(_polars(), name)
+        return getattr(load(), name)
 
 
 if TYPE_CHECKING:
@@ -28,4 +29,4 @@ if TYPE_CHECKING:
 else:
     pl = _Polars()
 
-__all__ = ["pl"]
+__all__ = ["load", "pl"]

@@ -1,5 +1,6 @@
 """The pairs of nodes that a link model scored."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
 from dcgc_jax.data.tables.table import USUAL, Columns, Layout
+
+_log = logging.getLogger("dcgc_jax")
 
 
 class Pairs(NamedTuple):
@@ -49,10 +52,17 @@ def pair_table(
     parts, ends = split_parts(table, table.others()), [table.roles[end] for end in ENDS]
     sources = nodes.extended(table, ends if targets is None else ends[:1])
     sides = sources, sources if targets is None else targets.extended(table, ends[1:])
-    for given, side in zip((nodes, targets or nodes), ends, strict=True):
-        if len(given) and not any(cell in given for cell in table.text(side).drop_nulls()):
-            table.fail(f"no id, such as {table.head(side)[:1]}, is among the edges'", column=side)
     pairs = np.stack([side.locate(table, end) for side, end in zip(sides, ends, strict=True)])
+    new = pairs >= np.array([[len(nodes)], [len(nodes if targets is None else targets)]])
+    if len(nodes) and new.any():
+        side, row = np.argwhere(new)[0]
+        example = sides[side].names[pairs[side, row]]
+        if new.all():
+            table.fail(f"no id is among the edges', such as {example!r}", row, ends[side])
+        count = new.any(axis=0).sum()
+        _log.warning(
+            "%s: %d pairs name a node with no edge, such as %r", table.name, count, example
+        )
     labels = masks = None
     if "label" in table.roles:
         labels = label_codes(table, table.roles["label"], BINARY)

@@ -10,7 +10,7 @@ from typing import Any
 
 from dcgc_jax.data.tables.cells import BLANKS, plain
 from dcgc_jax.data.tables.delimited import read_delimited
-from dcgc_jax.data.tables.lazy import pl
+from dcgc_jax.data.tables.lazy import load, pl
 from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import check_size, reading
@@ -68,6 +68,8 @@ def from_columns(
 ) -> Table:
     """A table of typed columns. Without ids, its rows are numbered as an array's are."""
     header = [text.strip(BLANKS) for text in header]
+    if layout.name == "edges" and header[len(index) :] in (["0", "1"], ["0", "1", "2"]):
+        header[len(index) :] = layout.positional[: len(header) - len(index)]
     index = index or [i for i, text in enumerate(header) if is_index(text)]
     roles = layout.roles(header, index[0] if len(index) == 1 else None)
     try:
@@ -137,6 +139,7 @@ def _from_parquet(path: Path, what: str, limit: int) -> _Found:
 def _from_memory(source: Source, layout: Layout) -> _Found:
     import narwhals.stable.v2 as nw
 
+    load()
     if not is_table(source):
         kind = type(source).__name__
         raise InputError(

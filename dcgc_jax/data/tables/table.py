@@ -153,7 +153,7 @@ class Table:
             for i, (name, cells) in enumerate(zip(self.header, self.columns, strict=True))
             if i not in self.roles.values()
             and (name or (i > 0 and cells.count()))
-            and not (is_index(name) and (i == 0 or self.may_be_ids(i)))
+            and not (is_index(name) and (self.may_be_ids(i) or (i == 0 and "level" not in name)))
         ]
 
     def rows(self, rows: np.ndarray) -> Table:
