@@ -85,7 +85,7 @@ def _at_chance(probs: np.ndarray, labels: np.ndarray) -> bool:
     The mean and the variance over all shuffles are exact (Hoeffding, 1951), so none is drawn.
     """
     n, counts = len(labels), np.bincount(labels, minlength=probs.shape[1])
-    if n < 30 or counts.max() == n:
+    if n < 30 or n - counts.max() < 10:  # Too few to tell a good model from chance.
         return False
     centred = probs - probs.mean(axis=0)
     centred -= (centred @ counts / n)[:, None]

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dcgc_jax.data.tables import read_edges, read_labels, read_scores, write_table
-from dcgc_jax.data.tables.cells import BLANKS
 from dcgc_jax.errors import InputError
 from dcgc_jax.validation import limits
+from dcgc_jax.validation.ids import BLANKS
 
 IDS, CLASSES = ("007", "NA", "Zoë", "7"), ("cat", "dog")
 SCORES = "node,cat,dog\n007,1.5,-2\nNA,0.25,1e-3\nZoë,3,1.125\n7,0,0\n"

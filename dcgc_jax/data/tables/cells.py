@@ -6,9 +6,7 @@ import re
 from collections.abc import Callable
 
 from dcgc_jax.data.tables.lazy import pl
-
-BLANKS = " \t\r\n\f\v\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
-"""What is stripped from both ends of a cell."""
+from dcgc_jax.validation.ids import BLANKS
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "?", "-", "–", "—"}
 """How a missing value is spelled, in lower case."""

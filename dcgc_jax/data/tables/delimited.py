@@ -10,11 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from dcgc_jax.data.tables.cells import BLANKS, rewritten, unescape
+from dcgc_jax.data.tables.cells import rewritten, unescape
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
 from dcgc_jax.data.tables.text import read_utf8
 from dcgc_jax.errors import InputError
+from dcgc_jax.validation.ids import BLANKS
 
 _SEPARATORS = "\t;|, "
 

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dcgc_jax.data.tables.binary import array_format, edge_arrays
-from dcgc_jax.data.tables.cells import BLANKS, is_number
+from dcgc_jax.data.tables.cells import is_number
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.names import Names, key
+from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, file_format, open_table
 from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.storage.streams import File
+from dcgc_jax.validation.ids import BLANKS, key
 
 ENDS = ("source", "target")
 _TYPES = ("source_type", "relation", "target_type")

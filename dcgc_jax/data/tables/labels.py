@@ -16,10 +16,11 @@ from dcgc_jax.data.tables.binary import PARTS, array_format, label_arrays
 from dcgc_jax.data.tables.cells import MISSING
 from dcgc_jax.data.tables.classes import check_labelled
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.names import Names, is_integer, key, whole
+from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.sources import Source, from_columns, open_table
 from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
 from dcgc_jax.errors import InputError
+from dcgc_jax.validation.ids import is_integer, key, whole
 
 BINARY = Names("01", "class")
 

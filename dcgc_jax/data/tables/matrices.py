@@ -13,11 +13,12 @@ from dcgc_jax.data.tables.binary import array_format, feature_array, score_array
 from dcgc_jax.data.tables.cells import MISSING, is_number, plain
 from dcgc_jax.data.tables.classes import check_labelled, class_columns
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.names import Names, key
+from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
 from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
 from dcgc_jax.errors import InputError
+from dcgc_jax.validation.ids import key
 
 _SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(("total", "totals", "sum", "grandtotal"), np.sum),

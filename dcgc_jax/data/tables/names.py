@@ -3,42 +3,19 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
-from dcgc_jax.data.tables.cells import BLANKS
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.table import Table
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.arrays import check_range
+from dcgc_jax.validation.ids import is_integer, key, whole
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)[.,][0-9]+([eE]\+?[0-9]{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,]000")
-
-
-def key(name: str) -> str:
-    """The form in which names are compared: exact, but for how accents are encoded."""
-    return unicodedata.normalize("NFC", name.strip(BLANKS))
-
-
-def is_integer(name: str) -> bool:
-    """Whether a name is an integer in its usual spelling; `007` is not."""
-    return _INTEGER.fullmatch(name) is not None
-
-
-def whole(name: str) -> str:
-    """`1.0` as `1`, unless digits were lost on the way, as in `1.23457E+12`."""
-    if not _FLOAT.fullmatch(name):
-        return name
-    number = Decimal(name.replace(",", "."))
-    exact = int(number.as_tuple().exponent) <= 0 and abs(number) < 2**53
-    return str(int(number)) if exact and number == int(number) else name
 
 
 def series_numbers(names: Sequence[str]) -> list[str] | None:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dcgc_jax.data.tables.cells import BLANKS, plain
+from dcgc_jax.data.tables.cells import plain
 from dcgc_jax.data.tables.delimited import read_delimited
 from dcgc_jax.data.tables.lazy import load, pl
 from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import check_size, reading
 from dcgc_jax.validation import limits
+from dcgc_jax.validation.ids import BLANKS
 
 Source = Any
 """A path, or an object for which `is_table` holds."""

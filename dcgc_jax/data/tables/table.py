@@ -10,9 +10,10 @@ from typing import NamedTuple, NoReturn, SupportsInt
 
 import numpy as np
 
-from dcgc_jax.data.tables.cells import BLANKS, plain
+from dcgc_jax.data.tables.cells import plain
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.errors import InputError
+from dcgc_jax.validation.ids import BLANKS
 
 HEAD = 100
 """The rows that tell what a column holds, and the lines in which a header is sought."""
