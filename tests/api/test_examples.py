@@ -21,7 +21,7 @@ def example(tmp_path, monkeypatch, capsys, register):
 
 def check_nll_falls(printed):
     before, after = map(float, re.findall(r"NLL (\d+\.\d+)", printed))
-    assert after < before
+    assert after < 0.95 * before
 
 
 def test_pyg(example):
@@ -43,8 +43,16 @@ def test_files_only(example):
     with pytest.raises(SystemExit, match="0"):
         example("files_only.py")
     scores = json.loads(Path("example/calibrated/results.json").read_text())["evaluation"]
-    assert scores["after"]["nll"] < scores["before"]["nll"]
+    assert scores["after"]["nll"] < 0.9 * scores["before"]["nll"]
 
 
 def test_own_method(example):
-    assert re.search(r"degree-ts +\d+\.\d+ ± ", example("own_method.py"))
+    printed = example("own_method.py")
+    row = r"^{} +\S+ ± \S+ +\S+ +(\S+) ± \S+ +(\S+) ± "
+    (nll, accuracy), (own_nll, own_accuracy) = (
+        map(float, re.search(row.format(name), printed, re.MULTILINE).groups())
+        for name in ("ts", "degree-ts")
+    )
+    # Two temperatures keep every prediction, and differ a little from one.
+    assert own_accuracy == accuracy > 75
+    assert own_nll != nll and own_nll == pytest.approx(nll, rel=0.05)

@@ -49,7 +49,7 @@ def test_a_method_with_a_model_helps_and_reads_no_test_label(case, run, method, 
     scrambled = run(method=method, model=getattr(case, kind), labels=labels)
     np.testing.assert_array_equal(result.probs, scrambled.probs)
     before = nll(softmax(case.logits, 1), case.labels, mask=case.test)
-    assert nll(result.probs, case.labels, mask=case.test) < before
+    assert nll(result.probs, case.labels, mask=case.test) < 0.8 * before
 
 
 def test_edge_weights_are_in_the_callers_order(case, run):
@@ -61,7 +61,7 @@ def test_edge_weights_are_in_the_callers_order(case, run):
         graph=case.edges[:, order],
         model=lambda multipliers: case.numpy_model(np.asarray(multipliers)[back]),
     )
-    assert result.edge_weights.std() > 0
+    assert result.edge_weights.std() > 0.005  # far above the tolerance below
     np.testing.assert_allclose(shuffled.edge_weights, result.edge_weights[order], rtol=1e-4)
     reweighted = case.numpy_model(result.edge_weights) / float(result.calibrator.state[1])
     np.testing.assert_allclose(result.logits, reweighted, rtol=1e-4, atol=1e-4)

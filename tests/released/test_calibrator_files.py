@@ -1,14 +1,13 @@
 """A calibrator saved by the release gives what it gave then, and so does a new copy of it."""
 
 import json
-from unittest import mock
 
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 from dcgc_jax import load_calibrator
-from dcgc_jax.calibrators import registry
+from tests.registries import registrations_undone
 from tests.released import cases
 from tests.released.cases import CASES, FIXTURES
 
@@ -18,7 +17,7 @@ EXPLANATIONS = json.loads((FIXTURES / "explanations.json").read_text(encoding="u
 
 @pytest.fixture(scope="module", autouse=True)
 def own_methods():
-    with mock.patch.dict(registry._SCALERS):  # only so that other tests do not see them
+    with registrations_undone():
         cases.register_own_methods()
         yield
 

@@ -22,8 +22,11 @@ def test_one_record_per_method_split_and_run():
     assert keys == list(itertools.product(tiny.METHODS, range(3), range(2)))
     where = {(r["dataset"], r["model"], r["protocol"]) for r in results["runs"]}
     assert where == {("synthetic", "gcn", "fair")}
-    for metric in METRICS:
-        assert ((column(results, metric) > 0) & (column(results, metric) < 3)).all()
+    assert all(record.keys() >= set(METRICS) for record in results["runs"])
+    # The backbones are under-confident after so few epochs, and calibration must show it.
+    for metric in ("ece", "nll", "brier"):
+        before = column(results, metric, "uncalibrated").mean()
+        assert all(column(results, metric, m).mean() < 0.9 * before for m in tiny.METHODS[1:])
 
 
 def test_records_score_the_test_nodes():

@@ -108,7 +108,9 @@ def test_validation_nodes_without_a_mistake_do_not_give_certainty():
     graph, logits, labels = draw(0, "random")
     val = validation(20, logits.argmax(1) == labels)
     _, ours, _, _ = compare(graph, logits, labels, val)
-    assert -log_softmax(ours, axis=1)[NODES, labels][TEST].mean() < 10
+    # The logits' own NLL is 0.97, and that of exact TS, which is certain, is over 4,000.
+    assert -log_softmax(ours, axis=1)[NODES, labels][TEST].mean() < 2.5
+    assert np.exp(log_softmax(ours, axis=1)).max(1).mean() < 0.93
 
 
 def test_learnt_homophily_turns_down_harmful_edges():
