@@ -10,6 +10,7 @@ from dcgc_jax.api import programs
 from dcgc_jax.calibrators import Calibrator, Problem
 from dcgc_jax.errors import InputError
 from dcgc_jax.metrics import accuracy, brier, ece, ece_noise_floor, nll
+from dcgc_jax.problem.numerics import namespace
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +45,8 @@ def without(problem: Problem, nodes: np.ndarray) -> Problem:
     """`problem` as if these validation nodes had no label. Every shape stays the same."""
     labels, val_mask = np.array(problem.labels), np.array(problem.val_mask)
     labels[nodes], val_mask[nodes] = -1, False
-    rows = np.asarray(problem.val.mask) & val_mask[np.asarray(problem.val.outer.targets)]
-    labels, val_mask, rows = jax.device_put((labels, val_mask, rows))
+    rows = np.asarray(problem.val.mask) & np.asarray(problem.val.take(val_mask))
+    labels, val_mask, rows = map(namespace(problem.labels).asarray, (labels, val_mask, rows))
     return replace(problem, labels=labels, val_mask=val_mask, val=problem.val._replace(mask=rows))
 
 

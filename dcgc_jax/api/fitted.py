@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from dcgc_jax.api import programs
-from dcgc_jax.api.needs import reads_known_nodes
 from dcgc_jax.api.outputs import Calibrated
 from dcgc_jax.api.storage import Record, read_calibrator, write_calibrator
 from dcgc_jax.api.subject import Subject, make_subject
-from dcgc_jax.calibrators import Problem, get_calibrator
+from dcgc_jax.calibrators import Calibrator, get_calibrator
 from dcgc_jax.data.tables.names import key
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.ids import as_names
@@ -31,6 +30,7 @@ class FittedCalibrator:
 
     state: Any
     _record: Record = field(repr=False)
+    _calibrator: Calibrator = field(repr=False)
 
     @property
     def method(self) -> str:
@@ -57,6 +57,11 @@ class FittedCalibrator:
             class_names: [K] names by which `dcgc apply` finds the columns again.
         """
         record = self._record
+        if not record.method:
+            raise InputError(
+                "a file finds its method by name, so give yours one with register_calibrator, and "
+                "fit with method=that name"
+            )
         if node_ids is not None:
             ids = as_names("node_ids", node_ids, record.n_node)
             record = record._replace(node_ids=tuple(ids[row] for row in record.rows))
@@ -95,10 +100,10 @@ class FittedCalibrator:
         self._check_fits(subject)
         rows = self._find_rows(len(subject.logits), node_ids)
         known = self._known(len(subject.logits), rows)
-        problem = subject.problem(known, model=record.has_model, features=record.n_feature > 0)
+        calibrator, given = self._calibrator, (record.has_model, record.n_feature > 0)
+        problem = subject.problem(known, calibrator.eager, *given)
         problem = replace(problem, has_train=bool(record.trained.any()))
-        self._warn_if_moved(problem, subject.logits, rows)
-        calibrator = get_calibrator(self.method)
+        self._warn_if_moved(subject.logits, rows)
         outputs = programs.predict(calibrator, self.state, problem, record.keep_predictions)
         return Calibrated(*outputs, programs.explain(calibrator, self.state), subject.graph)
 
@@ -132,13 +137,13 @@ class FittedCalibrator:
         train[rows[found]] = self._record.trained[found]
         return Known(labels, train, (labels >= 0) & ~train)
 
-    def _warn_if_moved(self, problem: Problem, logits: np.ndarray, rows: np.ndarray) -> None:
+    def _warn_if_moved(self, logits: np.ndarray, rows: np.ndarray) -> None:
         record, found = self._record, rows >= 0
         hits = logits[rows[found]].argmax(1) == record.labels[found]
         dropped = len(hits) >= 20 and hits.mean() < record.accuracy - _SUSPICIOUS_DROP
         if found.all() and not dropped:
             return
-        if not reads_known_nodes(get_calibrator(self.method), self.state, problem):
+        if "labels" not in self._calibrator.reads:
             return
         if dropped:
             warn(
@@ -158,4 +163,5 @@ def load_calibrator(path: str | os.PathLike[str]) -> FittedCalibrator:
     Raises:
         InputError: If the file is damaged, of another kind or of a later format.
     """
-    return FittedCalibrator(*read_calibrator(path))
+    state, record = read_calibrator(path)
+    return FittedCalibrator(state, record, get_calibrator(record.method, **record.settings))

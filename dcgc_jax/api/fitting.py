@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from dcgc_jax.api import needs, programs
@@ -13,7 +12,7 @@ from dcgc_jax.api.fitted import FittedCalibrator
 from dcgc_jax.api.outputs import Calibrated
 from dcgc_jax.api.storage import Record
 from dcgc_jax.api.subject import Subject, check_model, make_subject
-from dcgc_jax.calibrators import Problem, get_calibrator
+from dcgc_jax.calibrators import Calibrator, Problem
 from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
 from dcgc_jax.errors import InputError, warn
@@ -38,8 +37,7 @@ class Calibration(Calibrated):
 
     def estimate(self, n_fold: int = 5) -> Estimate:
         """Estimate the calibrated error without test labels. It costs `n_fold` more fits."""
-        record = self.calibrator._record
-        calibrator = get_calibrator(record.method)
+        record, calibrator = self.calibrator._record, self.calibrator._calibrator
         return cross_validate(
             calibrator, self._problem, self._seed, record.keep_predictions, n_fold
         )
@@ -53,7 +51,7 @@ def calibrate(
     logits: Any = None,
     model: Any = None,
     train_mask: Any = None,
-    method: str = "auto",
+    method: str | Calibrator = "auto",
     seed: int = 0,
     retrain: Callable[[np.ndarray, int], Any] | None = None,
     keep_predictions: bool = False,
@@ -69,7 +67,7 @@ def calibrate(
         model: A deterministic function from [E] edge multipliers to logits, where all ones give
             the original model; or a PyTorch module, if `graph` is a PyG `Data`.
         train_mask: The nodes that the model was trained on.
-        method: A name such as `auto`, `ts` or `dcgc+ts`.
+        method: A name such as `auto`, `ts` or `dcgc+ts`, or a `Calibrator`.
         seed: Decides all that is random in the fit.
         retrain: `(train_mask, seed) → model`, trained on those nodes alone. Only methods that
             cross-fit call it.
@@ -88,15 +86,15 @@ def calibrate(
         raise InputError("retrain needs train_mask: the nodes that the model was trained on")
     warn_if_degenerate(subject.logits, known)
 
-    problem, retrained = _problem_for(method, subject, known), []
+    problem, retrained = _problem_for(calibrator, subject, known), []
     if retrain is not None and calibrator.uses_folds:
         retrained = _retrain(retrain, subject, known.train_mask, seed)
-        folds = tuple(Fold(own.freeze(), jax.device_put(held)) for own, held in retrained)
+        folds = tuple(Fold(own.freeze(calibrator.eager), held) for own, held in retrained)
         problem = replace(problem, folds=folds)
 
     rows = np.flatnonzero(known.labels >= 0)
     record = Record(
-        method,
+        calibrator.name,
         bool(keep_predictions),
         problem.model is not None,
         n_node=subject.logits.shape[0],
@@ -106,29 +104,31 @@ def calibrate(
         rows=rows,
         labels=known.labels[rows],
         trained=known.train_mask[rows],
+        settings=dict(calibrator.settings),
     )
     state, outputs = programs.fit(calibrator, seed, problem, record.keep_predictions)
-    fitted, explanation = FittedCalibrator(state, record), programs.explain(calibrator, state)
+    fitted = FittedCalibrator(state, record, calibrator)
+    explanation = programs.explain(calibrator, state)
     models = subject.model, retrained
     return Calibration(*outputs, explanation, subject.graph, fitted, problem, seed, models)
 
 
-def _problem_for(method: str, subject: Subject, known: Known) -> Problem:
-    model = subject.model if needs.may_call_model(method) else None
+def _problem_for(calibrator: Calibrator, subject: Subject, known: Known) -> Problem:
+    model = subject.model if "model" in calibrator.reads else None
     if model and model.ignores_weights():
         cause = (
             "model ignores its edge multipliers (it may cache its adjacency matrix, as with "
             "cached=True, or build edges of its own)"
         )
-        if get_calibrator(method).needs_model:
-            raise needs.lacks_model(method, cause)
-        warn(f"{cause}; {method!r} goes on with the logits alone")
+        if calibrator.needs_model:
+            raise needs.lacks_model(calibrator, cause)
+        warn(f"{cause}; {needs.title(calibrator)} goes on with the logits alone")
         model = None
-    features = subject.n_feature > 0 and needs.may_read_features(method)
-    problem = subject.problem(known, model=model is not None, features=features)
+    features = subject.n_feature > 0 and "features" in calibrator.reads
+    problem = subject.problem(known, calibrator.eager, model is not None, features)
     n_edge = len(subject.graph.senders)
-    if needs.needs_gradient(method) and not is_differentiable(problem.frozen, n_edge):
-        raise needs.lacks_gradient(method)
+    if calibrator.needs_gradient and not is_differentiable(problem.frozen, n_edge):
+        raise needs.lacks_gradient(calibrator)
     return problem
 
 

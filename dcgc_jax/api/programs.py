@@ -1,4 +1,4 @@
-"""The compiled fit and application. One compilation serves all inputs of the same shapes."""
+"""Running a fit or an application: at once on NumPy's arrays, and compiled on JAX's."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,12 +7,14 @@ import jax
 import numpy as np
 
 from dcgc_jax.calibrators import Calibrator, Problem
+from dcgc_jax.calibrators.compose import Fit, fitting
 from dcgc_jax.calibrators.keep import keep_predictions
 from dcgc_jax.errors import InputError
 from dcgc_jax.parallel.blas import one_blas_thread
 from dcgc_jax.parallel.calls import working_bytes
 from dcgc_jax.parallel.programs import compiled
 from dcgc_jax.parallel.room import GIB, available
+from dcgc_jax.problem.numerics import on_host
 
 
 class Outputs(NamedTuple):
@@ -21,57 +23,56 @@ class Outputs(NamedTuple):
     edge_weights: np.ndarray  # [E]
 
 
-def _fit(calibrator: Calibrator, seed: np.uint32, problem: Problem) -> tuple[Any, jax.Array | None]:
-    key = jax.random.key(seed)
-    if calibrator.fit_apply:
-        return calibrator.fit_apply(key, problem)
-    return calibrator.fit(key, problem), None
+def _fit(calibrator: Calibrator, seed: np.uint32, problem: Problem) -> Fit:
+    drawn = calibrator.random or not on_host(problem.labels)  # a key takes compiling
+    return fitting(calibrator)(jax.random.key(seed) if drawn else None, problem)
 
 
-def _apply(
-    calibrator: Calibrator, state: Any, problem: Problem, logits: jax.Array | None
-) -> tuple[jax.Array, jax.Array]:
-    logits = calibrator.apply(state, problem) if logits is None else logits
-    if logits.shape != problem.logits.shape:
-        raise InputError(
-            f"the calibrator's apply must return shape {problem.logits.shape}, got {logits.shape}"
-        )
+def _apply(calibrator: Calibrator, state: Any, problem: Problem) -> Fit:
     weigh = calibrator.edge_weights
-    return logits, weigh(state, problem) if weigh else problem.multipliers
+    return Fit((), calibrator.apply(state, problem), weigh(state, problem) if weigh else None)
 
 
-_keep_predictions, _softmax = compiled(keep_predictions), compiled(jax.nn.softmax)
+def _run(function: Any, calibrator: Calibrator, given: Any, problem: Problem) -> Fit:
+    if on_host(problem.labels):
+        with one_blas_thread(), np.errstate(all="ignore"):
+            return function(calibrator, jax.device_get(given), problem)
+    program = compiled(function, calibrator).executable(given, problem)
+    if (needed := working_bytes(program)) > (room := available()):
+        raise InputError(
+            f"this method needs about {needed / GIB:.1f} GiB beside its inputs, and the device has "
+            f"{room / GIB:.1f} GiB. Use a lighter one, such as ts, or a smaller graph"
+        )
+    with one_blas_thread():
+        return jax.block_until_ready(program(given, problem))
+
+
+def _outputs(fit: Fit, problem: Problem, keep: bool) -> Outputs:
+    logits, original = np.array(fit.logits, np.float32), np.asarray(problem.logits)
+    if logits.shape != original.shape:
+        raise InputError(
+            f"the calibrator's apply must return shape {original.shape}, got {logits.shape}"
+        )
+    with np.errstate(all="ignore"):
+        logits = keep_predictions(logits, original, problem.target) if keep else logits
+        probs = np.ascontiguousarray(problem.target.probs(logits))
+    if not np.isfinite(probs).all():
+        raise FloatingPointError("the calibrator gave non-finite logits")
+    weights = problem.multipliers if fit.edge_weights is None else fit.edge_weights
+    return Outputs(probs, logits, np.array(weights, np.float32))
 
 
 def fit(calibrator: Calibrator, seed: int, problem: Problem, keep: bool) -> tuple[Any, Outputs]:
-    """The fitted state, and its outputs on the same problem."""
-    args = np.uint32(seed), problem
-    program = compiled(_fit, calibrator).executable(*args)
-    if (needed := working_bytes(program)) > (room := available()):
-        raise InputError(
-            f"this fit needs about {needed / GIB:.1f} GiB beside its inputs, and the device has "
-            f"{room / GIB:.1f} GiB. Use a lighter method, such as ts, or a smaller graph"
-        )
-    with one_blas_thread():
-        state, logits = jax.block_until_ready(program(*args))
-    return state, predict(calibrator, state, problem, keep, logits)
+    """The fitted state, and its outputs on the same problem. `keep` keeps the predictions."""
+    fitted = _run(_fit, calibrator, np.uint32(seed), problem)
+    return fitted.state, _outputs(fitted, problem, keep)
 
 
-def predict(
-    calibrator: Calibrator, state: Any, problem: Problem, keep: bool, known: jax.Array | None = None
-) -> Outputs:
-    """Apply `state`, unless its logits are `known` from the fit; `keep` keeps the predictions."""
-    with one_blas_thread():
-        outputs = compiled(_apply, calibrator)(state, replace(problem, folds=()), known)
-        logits, weights = jax.block_until_ready(outputs)
-    if keep:
-        logits = _keep_predictions(logits, problem.logits)
-    probs = np.array(_softmax(logits), np.float32)
-    if not np.isfinite(probs).all():
-        raise FloatingPointError("the calibrator gave non-finite logits")
-    return Outputs(probs, np.array(logits, np.float32), np.array(weights, np.float32))
+def predict(calibrator: Calibrator, state: Any, problem: Problem, keep: bool) -> Outputs:
+    """The outputs of `state` on any problem."""
+    return _outputs(_run(_apply, calibrator, state, replace(problem, folds=())), problem, keep)
 
 
 def explain(calibrator: Calibrator, state: Any) -> dict[str, Any]:
     """Plain values that describe a fit."""
-    return calibrator.explain(state) if calibrator.explain else {}
+    return calibrator.explain(jax.device_get(state)) if calibrator.explain else {}

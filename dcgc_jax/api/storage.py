@@ -2,24 +2,22 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.calibrators import get_calibrator, make_problem
+from dcgc_jax.api import format_1, states
+from dcgc_jax.calibrators.registry import parse_method
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import make_graph
-from dcgc_jax.models import FunctionModel
-from dcgc_jax.models.features import Dense
 from dcgc_jax.storage.arrays import Npz, check_range, open_npz
-from dcgc_jax.storage.trees import named_leaves, read_tree, write_npz
+from dcgc_jax.storage.trees import read_tree, write_npz
 from dcgc_jax.validation import limits
 from dcgc_jax.version import VERSION
 
-FORMAT = 1
+FORMAT = 2
 KIND = "calibrator"
 _SETTINGS = {
     "method": str,
@@ -29,6 +27,7 @@ _SETTINGS = {
     "n_class": int,
     "n_feature": int,
     "accuracy": float,
+    "settings": dict,
 }
 _ARRAYS = {"rows": "i", "labels": "i", "trained": "b"}
 
@@ -38,7 +37,7 @@ class Record(NamedTuple):
 
     method: str
     keep_predictions: bool
-    has_model: bool  # the state's structure may depend on this, and on `n_feature`
+    has_model: bool
     n_node: int
     n_class: int
     n_feature: int  # 0 if the fit saw no features
@@ -46,28 +45,35 @@ class Record(NamedTuple):
     rows: np.ndarray  # [L] those nodes
     labels: np.ndarray  # [L]
     trained: np.ndarray  # [L] a training node, else a validation node
+    settings: dict[str, Any]  # of the method's factory
     node_ids: tuple[str, ...] | None = None  # [L]
     class_names: tuple[str, ...] | None = None  # [K]
 
 
 def write_calibrator(path: str | os.PathLike[str], state: Any, record: Record) -> None:
     """Write the file atomically."""
-    fields = record._asdict()
-    arrays = {name: fields.pop(name) for name in _ARRAYS} | named_leaves(state, "state")
-    header = json.dumps({"format": FORMAT, "kind": KIND, "version": VERSION, **fields})
-    arrays["header"] = np.frombuffer(header.encode(), np.uint8)
+    fields, (description, arrays) = record._asdict(), states.describe(state)
+    arrays |= {name: fields.pop(name) for name in _ARRAYS}
+    header = {"format": FORMAT, "kind": KIND, "version": VERSION, **fields, "state": description}
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     write_npz(path, arrays, compress=True)
 
 
 def read_calibrator(path: str | os.PathLike[str]) -> tuple[Any, Record]:
-    """Read and check the file."""
+    """Read and check a file of this format or an earlier one."""
     with open_npz(Path(path)) as npz:
-        record = _read_record(npz, _read_header(npz))
+        header = _read_header(npz)
+        record = _read_record(npz, header)
         try:
-            template = _state_template(record)
+            return _read_state(npz, header, record), record
         except InputError as error:
-            raise InputError(f"{path}: {error}") from error
-        return _read_state(npz, template, record.method), record
+            raise InputError(
+                f"{path}: {str(error).removeprefix(f'{path}').lstrip(':, ')}"
+            ) from error
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise InputError(
+                f"{path}: the state does not match method {record.method!r}: {error}"
+            ) from error
 
 
 def _read_header(npz: Npz) -> dict[str, Any]:
@@ -77,10 +83,10 @@ def _read_header(npz: Npz) -> dict[str, Any]:
         raise InputError(f"{npz.path}: damaged header: {error}") from error
     if not isinstance(header, dict) or header.get("kind") != KIND:
         raise InputError(f"{npz.path}: not a calibrator file; it holds {npz.listing()}")
-    if header.get("format") != FORMAT:
+    if header.get("format") not in (1, FORMAT):
         raise InputError(
             f"{npz.path}: has format {header.get('format')!r}, "
-            f"but this release reads format {FORMAT}"
+            f"but this release reads formats 1 to {FORMAT}"
         )
     return header
 
@@ -90,6 +96,7 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
         return InputError(f"{npz.path}: damaged: no valid {name!r}")
 
     fields: dict[str, Any] = {}
+    header = {"settings": {}} | header
     for name, kind in _SETTINGS.items():
         fields[name] = value = header.get(name)
         if type(value) is not kind or (kind is int and not 0 <= fields[name] <= limits.MAX_NODES):
@@ -111,33 +118,26 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
     return Record(**fields)
 
 
-def _state_template(record: Record) -> Any:
-    """The structure and shapes of the state, from tracing a fit on a stand-in graph."""
-    nodes = np.arange(32)
-    graph = make_graph(nodes, np.roll(nodes, 1), n_node=len(nodes), undirected=True)
-
-    def blank(*shape: int) -> Any:
-        return jax.ShapeDtypeStruct(shape, jnp.float32)
-
-    shape, width = (len(nodes), record.n_class), record.n_feature
-    problem = make_problem(
-        graph,
-        blank(*shape),
-        nodes % 2,
-        (nodes < 12) & record.trained.any(),
-        nodes >= 20,
-        model=FunctionModel(lambda w: jnp.full(shape, w.sum())) if record.has_model else None,
-        features=Dense(blank(len(nodes), width), blank(width, len(nodes))) if width else None,
-    )
-    calibrator = get_calibrator(record.method)
-    if calibrator.needs_model and not record.has_model:
+def _read_state(npz: Npz, header: dict[str, Any], record: Record) -> Any:
+    weighters, scaler = parse_method(record.method, **record.settings)
+    if (weighters or scaler.needs_model) and not record.has_model:
         raise InputError(f"damaged: {record.method!r} cannot have been fitted without a model")
-    return jax.eval_shape(calibrator.fit, jax.random.key(0), problem)
-
-
-def _read_state(npz: Npz, template: Any, method: str) -> Any:
-    expected = named_leaves(template, "state")
-    stored = {name for name in npz.names if name.startswith("state/")}
-    if odd := sorted(stored ^ set(expected)):
-        raise InputError(f"{npz.path}: the state does not match method {method!r} at {odd[0]!r}")
-    return read_tree(npz, template, "state")
+    sizes = record.n_class, record.n_feature, record.has_model, bool(record.trained.any())
+    template = partial(states.own_template, scaler, *sizes)
+    if header["format"] == 1:
+        prefix = "state/1" if weighters else "state"
+        edges = tuple(
+            format_1.migrate(npz, w.name, f"state/0/{i}") for i, w in enumerate(weighters)
+        )
+        if scaler.name in format_1.MIGRATIONS:
+            last = format_1.migrate(npz, scaler.name, prefix)
+            return (edges, last) if weighters else last
+        tree = read_tree(npz, ((), template()) if weighters else template(), "state")
+        return (edges, tree[1]) if weighters else tree
+    state, whole = states.rebuild(header["state"], npz.__getitem__)
+    if whole:
+        return state
+    last = jax.tree.structure(template()).unflatten(
+        jax.tree.leaves(state[1] if weighters else state)
+    )
+    return (state[0], last) if weighters else last

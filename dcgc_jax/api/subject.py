@@ -9,6 +9,7 @@ import numpy as np
 from dcgc_jax.calibrators import Problem, make_problem
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, num_nodes
+from dcgc_jax.graph.build import to_scipy
 from dcgc_jax.interop.graphs import as_graph
 from dcgc_jax.interop.models import CheckedModel
 from dcgc_jax.models import prepare_features
@@ -30,14 +31,20 @@ class Subject:
     def n_feature(self) -> int:
         return 0 if self.graph.nodes is None else self.graph.nodes.shape[1]
 
-    def problem(self, known: Known, *, model: bool, features: bool) -> Problem:
-        """The calibrator's view of it, with or without the model and the features."""
+    def problem(self, known: Known, eager: bool, model: bool, features: bool) -> Problem:
+        """The calibrator's view of it: on NumPy's or JAX's arrays, and with what it may read."""
+        nodes = self.graph.nodes if features else None
+        if nodes is not None and eager:
+            nodes = np.asarray(nodes) if isinstance(nodes, jax.Array) else to_scipy(nodes)
+        elif nodes is not None:
+            nodes = prepare_features(self.graph, "global")
         return make_problem(
             self.graph,
-            jax.device_put(self.logits),
+            self.logits if eager else jax.device_put(self.logits),
             *known,
-            model=self.model.freeze() if model and self.model else None,
-            features=prepare_features(self.graph, "global") if features else None,
+            eager=eager,
+            model=self.model.freeze(eager) if model and self.model else None,
+            features=nodes,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from dcgc_jax.benchmark.calibration import METHODS
+from dcgc_jax.benchmark.methods import METHODS
 from dcgc_jax.benchmark.models import Network, build_model, model_names
 from dcgc_jax.benchmark.settings import Schedule, default_schedule
 from dcgc_jax.benchmark.task import Task

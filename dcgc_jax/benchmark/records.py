@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dcgc_jax.benchmark.calibration import METHODS, Problem
-from dcgc_jax.benchmark.calibration.part import positions
+from dcgc_jax.benchmark.methods import predict
 from dcgc_jax.benchmark.models import count_parameters
 from dcgc_jax.benchmark.plan import Job, Plan
+from dcgc_jax.benchmark.problems import Problems, positions
 from dcgc_jax.benchmark.scores import METRICS, class_scores, interval_scores
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.training import Trained
@@ -26,20 +26,20 @@ def describe(task: Task) -> Entry:
 def assess(job: Job, plan: Plan, trained: Trained) -> dict[str, list[Entry]]:
     """Fit and score each method: the run's entries under `runs` and under `reliability`."""
     task, sizes = job.task, job.network.architecture
-    problem = Problem(task, job.network, trained)
-    rows = positions(task.graphs, task.level, problem.split.test)
+    run = Problems(task, job.network, trained)
+    rows = positions(task.graphs, task.level, run.split.test)
     labels, names = task.graphs.labels[rows], {"task": task.name, "model": job.network.model}
     scores: dict[str, Entry] = {}
     diagrams = []
     if task.regression:
-        outputs = problem.test.logits.astype(np.float64)
+        outputs = run.test.logits.astype(np.float64)
         plain = {"score": METRICS[task.metric](outputs, labels), "ece": None, "nll": None}
-        errors = problem.val.logits[:, 0] - problem.val_labels, outputs[:, 0] - labels
+        errors = run.val.logits[:, 0] - run.labels(run.split.val), outputs[:, 0] - labels
         scores = {"uncalibrated": plain, "conformal": plain | interval_scores(*errors)}
     else:
         posterior = None if task.graphs.posterior is None else task.graphs.posterior[rows]
         for method in plan.methods:
-            prediction = METHODS[method](problem)
+            prediction = predict(run, method)
             found, bins = class_scores(task.metric, prediction, labels, posterior)
             scores[method] = {**found, "note": prediction.note or None}
             diagram = dict(zip(BINS, bins.tolist(), strict=True))

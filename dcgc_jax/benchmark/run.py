@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dcgc_jax.benchmark.calibration import DEFAULT_METHODS
+from dcgc_jax.benchmark.methods import DEFAULT_METHODS
 from dcgc_jax.benchmark.plan import Job, Plan
 from dcgc_jax.benchmark.records import assess, describe, pooled
 from dcgc_jax.benchmark.results import KIND, check_lists

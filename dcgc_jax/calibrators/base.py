@@ -2,18 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from functools import cache, wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
 from dcgc_jax.calibrators.protocols import FAIR, Protocol
-from dcgc_jax.graph import Field, Graph, receptive_field
+from dcgc_jax.graph import Graph, receptive_field
 from dcgc_jax.models import Features, Model
+from dcgc_jax.problem.numerics import Array, namespace
+from dcgc_jax.problem.rows import Nodes, Rows, Subset
+from dcgc_jax.problem.target import SOFTMAX, Target
 
-Fit = TypeVar("Fit", bound=Callable[..., Any])
+Settings = ParamSpec("Settings")
+State = TypeVar("State", bound=type)
+EVERYTHING = frozenset({"edges", "labels", "features", "model"})
+# The classes of built-in states, by the ids under which files store them.
+STATE_CLASSES: dict[str, type] = {}
 
 
 class Fold(NamedTuple):
@@ -25,21 +32,29 @@ class Fold(NamedTuple):
 
 @struct.dataclass
 class Problem:
-    """All that a calibrator may know. It holds no test label, so none can reach a fit."""
+    """All that a calibrator may know. It holds no test label, so none can reach a fit.
+
+    Its arrays are JAX's or, for a calibrator that is `eager`, may all be NumPy's.
+    """
 
     graph: Graph
-    logits: jax.Array  # [N, K] of the frozen model under `multipliers`
-    multipliers: jax.Array  # [E] all ones until an edge weighter has run
-    labels: jax.Array  # [N] −1 outside the two masks
-    train_mask: jax.Array  # [N] the model has seen these labels; may be empty
-    val_mask: jax.Array  # [N] calibrators are fitted on these nodes
-    train: Field  # the receptive field of `train_mask`
-    val: Field  # the receptive field of `val_mask`
+    logits: Array  # [N, K] of the frozen model under `multipliers`
+    multipliers: Array  # [E] all ones until an edge weighter has run
+    labels: Array  # [N], or [N, K] for sigmoids; −1 outside the two masks
+    train_mask: Array  # [N] the model has seen these labels; may be empty
+    val_mask: Array  # [N] calibrators are fitted on these rows
+    train: Any  # the receptive `Field` of `train_mask`; with NumPy's arrays, its `Subset`
+    val: Any  # the same for `val_mask`
     model: Model | None = None
     features: Features | None = None
     folds: tuple[Fold, ...] = ()
     protocol: Protocol = struct.field(pytree_node=False, default=FAIR)
     has_train: bool = struct.field(pytree_node=False, default=True)  # `train_mask` is not empty
+    target: Target = struct.field(pytree_node=False, default=SOFTMAX)
+    rows: Rows = struct.field(default_factory=Nodes)
+    # [K] added to calibrated logits in a fit, if the validation rows have their own class shares
+    offset: Array | None = None
+    places: Array | None = None  # [N] in an application: each labelled row's place in the fit
 
     @property
     def frozen(self) -> Model:
@@ -47,7 +62,27 @@ class Problem:
         assert self.model is not None
         return self.model
 
-    def reweighted(self, factors: jax.Array) -> "Problem":
+    @property
+    def node_logits(self) -> Array:
+        """What the model says of each node of the graph, whatever the rows are."""
+        own = getattr(self.model, "node_logits", None)
+        return own(self.multipliers) if own else self.logits
+
+    @property
+    def val_labels(self) -> Array:
+        """The labels of `val`'s rows; unknown on its padding."""
+        return self.target.only(self.val.take(self.labels), self.val.mask)
+
+    def val_loss(self, logits: Array) -> Array:
+        """The loss of each of `val`'s rows under its calibrated `logits`; 0 on padding."""
+        return self.target.loss(logits + self.val_offset, self.val_labels)
+
+    @property
+    def val_offset(self) -> Array:
+        """`offset`, or zeros."""
+        return np.zeros(self.logits.shape[1], np.float32) if self.offset is None else self.offset
+
+    def reweighted(self, factors: Array) -> "Problem":
         """The problem after each edge's weight is multiplied by its entry of `factors`."""
         multipliers = self.multipliers * factors
         return replace(self, multipliers=multipliers, logits=self.frozen(multipliers))
@@ -55,26 +90,28 @@ class Problem:
 
 def make_problem(
     graph: Graph,
-    logits: jax.Array,
+    logits: Array,
     labels: np.ndarray,
     train_mask: np.ndarray,
     val_mask: np.ndarray,
+    *,
+    eager: bool = False,
     **optional: Any,
 ) -> Problem:
-    """Assemble checked inputs on the host, dropping every label outside the two masks."""
-    known = np.where(train_mask | val_mask, labels, -1).astype(np.int32)
-    return Problem(
-        graph._replace(nodes=None),
-        logits,
-        jax.device_put(np.ones(len(graph.senders), np.float32)),
-        jax.device_put(known),
-        jax.device_put(train_mask),
-        jax.device_put(val_mask),
-        receptive_field(graph, train_mask),
-        receptive_field(graph, val_mask),
-        has_train=bool(train_mask.any()),
-        **optional,
-    )
+    """Assemble checked inputs on the host, dropping every label outside the two masks.
+
+    With `eager`, the arrays stay NumPy's.
+    """
+    known = optional.get("target", SOFTMAX).only(np.asarray(labels), train_mask | val_mask)
+    arrays = np.ones(len(graph.senders), np.float32), known.astype(np.int32), train_mask, val_mask
+    graph, parts = graph._replace(nodes=None), list[Any]()
+    if eager:
+        graph, logits = jax.device_get((graph, logits))
+        parts += map(Subset.under, arrays[2:])
+    else:
+        arrays = jax.device_put(arrays)
+        parts += [receptive_field(graph, mask) for mask in (train_mask, val_mask)]
+    return Problem(graph, logits, *arrays, *parts, has_train=bool(train_mask.any()), **optional)
 
 
 class Calibrator(NamedTuple):
@@ -90,6 +127,15 @@ class Calibrator(NamedTuple):
         explain: `state → dict` of plain values that describe a fit; it runs on the host.
         uses_folds: Whether it gains from `problem.folds`, which cost several trainings.
         fit_apply: `(key, problem) → (state, logits)`, if doing both at once saves work.
+        first_state: `(key, problem) → state`, from which `refit` does what `fit` does. One compiled
+            program then serves cold and warm starts.
+        reads: Which of `edges`, `labels`, `features` and `model` it may use. A fit is not given
+            the last two otherwise.
+        needs_gradient: Whether it differentiates the model.
+        general: Whether it serves every `problem.target` and `problem.rows`, and heeds
+            `problem.offset`. If not, it gets only softmax outputs on the nodes of a plain graph.
+        eager: Whether it also runs on NumPy's arrays, and so needs no compiling for a single call.
+        name: With `settings`, what `get_calibrator` builds it from. Factories fill both in.
     """
 
     fit: Callable[[jax.Array, Problem], Any]
@@ -101,19 +147,13 @@ class Calibrator(NamedTuple):
     explain: Callable[[Any], dict[str, Any]] | None = None
     uses_folds: bool = False
     fit_apply: Callable[[jax.Array, Problem], tuple[Any, jax.Array]] | None = None
-
-
-def starting_from(first_state: Callable[[jax.Array, Problem], Any]) -> Callable[[Fit], Fit]:
-    """Marks a `fit(key, problem, start)` whose `start` is `first_state(key, problem)` by default.
-
-    A sweep can then pass that itself, and one compiled program serves cold and warm starts.
-    """
-
-    def mark(fit: Fit) -> Fit:
-        vars(fit)["first_state"] = first_state
-        return fit
-
-    return mark
+    first_state: Callable[[jax.Array, Problem], Any] | None = None
+    reads: frozenset[str] = EVERYTHING
+    needs_gradient: bool = False
+    general: bool = False
+    eager: bool = False
+    name: str = ""
+    settings: tuple[tuple[str, Any], ...] = ()
 
 
 class Weighter(NamedTuple):
@@ -123,8 +163,34 @@ class Weighter(NamedTuple):
     fit: Callable[[jax.Array, Problem], Any]
     apply: Callable[[Any, Problem], jax.Array]
     random: bool
+    needs_gradient: bool = True
+    eager: bool = False
 
 
-def fold_of(field: Field, n_fold: int) -> jax.Array:
+def factory(
+    name: str,
+) -> Callable[[Callable[Settings, Calibrator]], Callable[Settings, Calibrator]]:
+    """Marks the function that builds the method `name` from keyword settings.
+
+    Equal settings give the very same calibrator, so compiled programs are found again.
+    """
+
+    def mark(build: Callable[..., Calibrator]) -> Any:
+        @cache
+        @wraps(build)
+        def built(**settings: Any) -> Calibrator:
+            return build(**settings)._replace(name=name, settings=tuple(settings.items()))
+
+        return built
+
+    return mark
+
+
+def stored_as(id: str) -> Callable[[State], State]:
+    """Lets files store a `NamedTuple` by this id. A field that is added later needs a default."""
+    return lambda state_class: STATE_CLASSES.setdefault(id, state_class)  # type: ignore[return-value]
+
+
+def fold_of(field: Any, n_fold: int) -> Array:
     """[R]: deals a field's targets into folds in turn."""
-    return jnp.arange(len(field.mask)) % n_fold
+    return namespace(field.mask).arange(len(field.mask)) % n_fold

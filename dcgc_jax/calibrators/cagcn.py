@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.calibrators.base import Calibrator, factory
 from dcgc_jax.calibrators.learnt import ScalerNet, learnt_scaler
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import Field
 from dcgc_jax.kernels.noise import derive, dropout
 from dcgc_jax.models.layers import propagation
@@ -30,8 +31,8 @@ class CaGCN(ScalerNet):
     rate: float = 0.5
 
     @staticmethod
-    def inputs(problem: Problem, logits: jax.Array, field: Field) -> _Inputs:
-        graph = problem.graph
+    def inputs(scene: Scene, logits: jax.Array, field: Field) -> _Inputs:
+        graph = scene.problem.graph
         inner, outer = (propagation(graph, graph.edges, hop) for hop in field.hops(graph))
         return _Inputs(logits, inner(logits), field.take(logits), inner, outer)
 
@@ -47,4 +48,6 @@ class CaGCN(ScalerNet):
         return inputs.own * jnp.logaddexp(t, np.float32(np.log(1.1)))
 
 
-CAGCN = learnt_scaler(CaGCN)
+@factory("cagcn")
+def cagcn_scaling(*, hidden: int = 16, dropout: float = 0.5) -> Calibrator:
+    return learnt_scaler(CaGCN(hidden=hidden, rate=dropout), "edges")

@@ -4,35 +4,46 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.models.features import Features, num_features, project
+from dcgc_jax.calibrators.scene import Scene, shared
+from dcgc_jax.models.features import num_features, project
 
+_WIDTH = 32
 _ITERATIONS = 4
 _RIDGE = 1e-5  # of the largest eigenvalue; weaker directions fade out
 
 
-def _orthonormal(x: jax.Array) -> jax.Array:
-    """x (xᵀx)^(−1/2). It is continuous in x, so rounding cannot flip or swap a column."""
+def _whitening(x: jax.Array) -> jax.Array:
+    """(xᵀx)^(−1/2). It is continuous in x, so rounding cannot flip or swap a column."""
     values, vectors = jnp.linalg.eigh(x.T @ x)
     values = jnp.maximum(values, 0) + _RIDGE * values[-1] + 1e-30
-    return x @ ((vectors * jax.lax.rsqrt(values)) @ vectors.T)
+    return (vectors * jax.lax.rsqrt(values)) @ vectors.T
 
 
-def principal_components(features: Features, width: int) -> jax.Array:
-    """[N, min(width, F)] uncorrelated columns of mean 0 and variance 1.
+@shared
+def principal_components(scene: Scene) -> jax.Array:
+    """[N, min(32, F)] columns that, at the fit, were uncorrelated with mean 0 and variance 1.
 
     They span the leading principal components, as found by subspace iteration from a fixed start.
-    The result depends on the features alone, so a calibrator need not store it.
     """
-    n_feature = num_features(features)
-    start = np.random.default_rng(0).standard_normal((n_feature, min(width, n_feature)), np.float32)
+    features = scene.problem.features
+    assert features is not None
 
     def centred(directions: jax.Array) -> jax.Array:
         scores = project(features, directions)
         return scores - scores.mean(0)
 
-    scores, transpose = jax.vjp(centred, jnp.asarray(np.linalg.qr(start)[0]))
+    def find_directions() -> jax.Array:
+        shape = num_features(features), min(_WIDTH, num_features(features))
+        start = np.linalg.qr(np.random.default_rng(0).standard_normal(shape, np.float32))[0]
+        transpose = jax.vjp(centred, jnp.asarray(start))[1]
 
-    def refine(_: int, scores: jax.Array) -> jax.Array:
-        return _orthonormal(centred(_orthonormal(transpose(scores)[0])))
+        def refine(_: int, directions: jax.Array) -> jax.Array:
+            scores = centred(directions)
+            directions = transpose(scores @ _whitening(scores))[0]
+            return directions @ _whitening(directions)
 
-    return jax.lax.fori_loop(0, _ITERATIONS, refine, _orthonormal(scores)) * len(scores) ** 0.5
+        directions = jax.lax.fori_loop(0, _ITERATIONS, refine, jnp.asarray(start))
+        return directions @ _whitening(centred(directions)) * len(scene.problem.logits) ** 0.5
+
+    scores = project(features, scene.frozen("components", find_directions))
+    return scores - scene.frozen("components.mean", lambda: scores.mean(0))

@@ -20,11 +20,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of
+from dcgc_jax.calibrators.base import Calibrator, Problem, factory, fold_of, stored_as
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import whole
 from dcgc_jax.models.layers import propagation
-from dcgc_jax.models.optimise import cross_entropy, masked_mean
+from dcgc_jax.models.optimise import masked_mean
 
 STEPS = 20
 FOLDS = 5
@@ -37,6 +37,7 @@ _SHARPNESS = 0.5  # a setting's weight is its cross-fitted likelihood to this po
 _TINY = 1e-30
 
 
+@stored_as("correct and smooth")
 class CorrectSmoothState(NamedTuple):
     before: jax.Array  # T₁
     after: jax.Array  # [len(CORRECTIONS), len(SMOOTHINGS)] T₂
@@ -97,11 +98,11 @@ def _fit(key: jax.Array, problem: Problem) -> CorrectSmoothState:
     val = problem.val
     labels = val.take(problem.labels)
     before = exact_temperature(val.take(problem.logits), labels, val.mask)
-    probs = jax.nn.softmax(problem.logits / before)
+    probs = problem.target.probs(problem.logits / before)
 
     def tempered(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
         after = exact_temperature(scores, labels, val.mask)
-        return masked_mean(cross_entropy(scores / after, labels), val.mask), after
+        return masked_mean(problem.val_loss(scores / after), val.mask), after
 
     nll, after = jax.lax.map(
         lambda row: jax.lax.map(tempered, cross_fitted_scores(problem, probs, row)),
@@ -112,7 +113,7 @@ def _fit(key: jax.Array, problem: Problem) -> CorrectSmoothState:
 
 
 def _apply(state: CorrectSmoothState, problem: Problem) -> jax.Array:
-    probs, known = jax.nn.softmax(problem.logits / state.before), problem.labels >= 0
+    probs, known = problem.target.probs(problem.logits / state.before), problem.labels >= 0
 
     def mixed(setting: tuple[jax.Array, jax.Array, jax.Array]) -> jax.Array:
         correction, after, log_weights = setting
@@ -123,4 +124,6 @@ def _apply(state: CorrectSmoothState, problem: Problem) -> jax.Array:
     return jax.nn.logsumexp(jax.lax.map(mixed, settings), axis=0)
 
 
-CORRECT_SMOOTH = Calibrator(_fit, _apply, random=False)
+@factory("cs+ts")
+def correct_and_smooth() -> Calibrator:
+    return Calibrator(_fit, _apply, random=False, reads=frozenset({"edges", "labels"}))

@@ -6,15 +6,17 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Problem, Weighter, fold_of
+from dcgc_jax.calibrators.base import Problem, Weighter, fold_of, stored_as
 from dcgc_jax.calibrators.learnt import fan_in_uniform
-from dcgc_jax.calibrators.temperature import tempered_nll
+from dcgc_jax.calibrators.platt import fit_plain, scaled_loss
 from dcgc_jax.graph import Field, Graph, in_degree, matmul, out_degree, whole
 from dcgc_jax.graph.pairs import pair_scores
 from dcgc_jax.kernels.noise import derive, seed_of
-from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
+from dcgc_jax.models.optimise import l2, masked_mean, minimise
+from dcgc_jax.problem.target import SOFTMAX
 
 
+@stored_as("edge moments")
 class Moments(NamedTuple):
     """Of concat(h_u, h_v) over the edges. They give any linear layer's batch statistics."""
 
@@ -22,6 +24,7 @@ class Moments(NamedTuple):
     covariance: jax.Array  # [2K, 2K]
 
 
+@stored_as("decisive")
 class DecisiveState(NamedTuple):
     params: Any
     moments: Moments
@@ -74,7 +77,7 @@ def _mlp(problem: Problem) -> EdgeMLP:
 
 def _apply(state: DecisiveState, problem: Problem, seed: jax.Array | None = None) -> Any:
     variables = {"params": state.params}
-    return _mlp(problem).apply(variables, problem.graph, problem.logits, state.moments, seed)
+    return _mlp(problem).apply(variables, problem.graph, problem.node_logits, state.moments, seed)
 
 
 def _fitting_and_stopping(problem: Problem) -> tuple[Field, Field]:
@@ -96,15 +99,22 @@ def _fit(key: jax.Array, problem: Problem) -> DecisiveState:
             return model.with_dropout(problem.multipliers * factors, field)(derive(noise, 100))
         return model(problem.multipliers * factors, field)
 
+    # Sigmoids are often trained with class weights, which the edges are not there to undo.
+    target, validation = problem.target, (problem.val.take(problem.logits), problem.val_labels)
+    rescale = (lambda x: x) if target == SOFTMAX else fit_plain(problem, *validation)
+
+    def labels(field: Field) -> jax.Array:
+        return target.only(field.take(problem.labels), field.mask)
+
     def loss(params: Any, epoch: jax.Array) -> jax.Array:
-        errors = cross_entropy(logits(params, fitting, epoch, True), fitting.take(problem.labels))
+        errors = target.loss(rescale(logits(params, fitting, epoch, True)), labels(fitting))
         return masked_mean(errors, fitting.mask) + protocol.edge_decay * l2(params)
 
     def score(params: Any, epoch: jax.Array) -> jax.Array:
-        out, labels = logits(params, stopping, epoch, False), stopping.take(problem.labels)
-        if protocol.exact_temperature:  # credit only what a temperature could not do
-            return tempered_nll(out, labels, stopping.mask)
-        return masked_mean(cross_entropy(out, labels), stopping.mask)
+        out = logits(params, stopping, epoch, False)
+        if protocol.exact_temperature:
+            return scaled_loss(problem, out, labels(stopping))
+        return masked_mean(target.loss(out, labels(stopping)), stopping.mask)
 
     best = minimise(
         loss,

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from dcgc_jax.calibrators.base import Calibrator, Problem
+from dcgc_jax.calibrators.base import Calibrator, Problem, factory, stored_as
 from dcgc_jax.calibrators.temperature import exact_temperature
-from dcgc_jax.models.optimise import cross_entropy, masked_mean
+from dcgc_jax.models.optimise import masked_mean
+from dcgc_jax.problem.numerics import log_softmax
 
 _HALVINGS = 22  # as many as float32 allows while every weight stays above 0
 
 
+@stored_as("ensemble")
 class EnsembleState(NamedTuple):
     temperature: jax.Array
     weights: jax.Array  # [3] of the scaled, the raw and the uniform probabilities
@@ -41,7 +43,7 @@ def _fit(key: jax.Array, problem: Problem) -> EnsembleState:
     val = problem.val
     logits, labels = val.take(problem.logits), val.take(problem.labels)
     temperature = exact_temperature(logits, labels, val.mask)
-    likelihoods = jnp.exp(-cross_entropy(_members(logits, temperature), labels))
+    likelihoods = jnp.exp(-problem.val_loss(_members(logits, temperature)))
 
     def weights(uniform: jax.Array, raw: jax.Array) -> jax.Array:
         return jnp.stack([(1 - uniform) * (1 - raw), (1 - uniform) * raw, uniform])
@@ -57,8 +59,10 @@ def _fit(key: jax.Array, problem: Problem) -> EnsembleState:
 
 
 def _apply(state: EnsembleState, problem: Problem) -> jax.Array:
-    members = jax.nn.log_softmax(_members(problem.logits, state.temperature))
+    members = log_softmax(_members(problem.logits, state.temperature))
     return jax.nn.logsumexp(members + jnp.log(state.weights)[:, None, None], axis=0)
 
 
-ETS = Calibrator(_fit, _apply, random=False)
+@factory("ets")
+def ensemble_scaling() -> Calibrator:
+    return Calibrator(_fit, _apply, random=False, reads=frozenset())

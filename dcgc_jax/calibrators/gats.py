@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.calibrators.base import Calibrator, factory
 from dcgc_jax.calibrators.learnt import ScalerNet, learnt_scaler
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import Field, Hop, attend, in_degree, matmul, row_sum, take
 from dcgc_jax.graph.kernel import sampled_product
 
@@ -53,14 +54,14 @@ class GATS(ScalerNet):
     heads: int = 8
 
     @staticmethod
-    def inputs(problem: Problem, logits: jax.Array, field: Field) -> _Inputs:
-        graph, hop = problem.graph, field.outer
+    def inputs(scene: Scene, logits: jax.Array, field: Field) -> _Inputs:
+        graph, hop = scene.problem.graph, field.outer
         csr = hop.sparsity.forward
         sources, own = take(logits, hop.sources), field.take(logits)
-        trained = problem.train_mask
+        trained = scene.problem.train_mask
         beside = in_degree(graph, take(trained, graph.senders).astype(jnp.float32)) > 0
         loop = field.take(graph.globals.lacks_loop)
-        confidence = jax.nn.softmax(sources).max(-1)
+        confidence = scene.target.probs(sources).max(-1)
         gaps = take(take(confidence, hop.own), csr.rows) - take(confidence, csr.cols)
         return _Inputs(
             hop,
@@ -95,5 +96,7 @@ class GATS(ScalerNet):
         return inputs.own / jnp.maximum(temperature, _MIN_TEMPERATURE)
 
 
-# From the neutral start nothing in this fit is random; the `paper` protocol repeats every fit.
-GATS_SCALER = learnt_scaler(GATS, random=False)
+@factory("gats")
+def gats_scaling(*, heads: int = 8) -> Calibrator:
+    # From the neutral start nothing in this fit is random; the `paper` protocol repeats every fit.
+    return learnt_scaler(GATS(heads=heads), "edges", "labels", random=False)

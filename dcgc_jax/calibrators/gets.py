@@ -11,7 +11,6 @@ the authors' public implementation; its results were not reproduced. The departu
 """
 
 import itertools
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -19,15 +18,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.calibrators.base import Calibrator, factory
 from dcgc_jax.calibrators.components import principal_components
 from dcgc_jax.calibrators.learnt import ScalerNet, fan_in_uniform, learnt_scaler
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import Field, in_degree
 from dcgc_jax.kernels.noise import derive, dropout
-from dcgc_jax.models.features import Dense
 from dcgc_jax.models.layers import propagation
 
-_COMPONENTS = 32
 _DEGREE_BINS = 16  # two for each doubling of 1 + degree
 
 
@@ -56,19 +54,12 @@ class GETS(ScalerNet):
     rate: float = 0.5
 
     @staticmethod
-    def prepare(problem: Problem) -> Problem:
-        if problem.features is None:
-            return problem
-        components = principal_components(problem.features, _COMPONENTS)
-        return replace(problem, features=Dense(components, components.T))
-
-    @staticmethod
-    def inputs(problem: Problem, logits: jax.Array, field: Field) -> _Inputs:
-        graph = problem.graph
+    def inputs(scene: Scene, logits: jax.Array, field: Field) -> _Inputs:
+        graph = scene.problem.graph
         inner, outer = (propagation(graph, graph.edges, hop) for hop in field.hops(graph))
         bounds = (2 ** (np.arange(1, _DEGREE_BINS) / 2) - 1).astype(np.float32)
         bins = jax.nn.one_hot((in_degree(graph)[:, None] >= bounds).sum(1), _DEGREE_BINS)
-        features = [problem.features.matrix] if isinstance(problem.features, Dense) else []
+        features = [] if scene.problem.features is None else [principal_components(scene)]
         return _Inputs(
             field.take(logits),
             jnp.concatenate([field.take(x) for x in (logits, *features)], axis=1),
@@ -105,4 +96,6 @@ class GETS(ScalerNet):
         return _top_two_softmax(scores)
 
 
-GETS_SCALER = learnt_scaler(GETS)
+@factory("gets")
+def gets_scaling(*, hidden: int = 16, dropout: float = 0.5) -> Calibrator:
+    return learnt_scaler(GETS(hidden=hidden, rate=dropout), "edges", "features")

@@ -1,59 +1,54 @@
 """DCGC's homophilic edges: neighbours that predict alike weigh more. The state is (α, β)."""
 
-import itertools
+from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from dcgc_jax.calibrators.base import Problem, Weighter
-from dcgc_jax.calibrators.temperature import tempered_nll
-from dcgc_jax.graph import Graph, take
-from dcgc_jax.graph.chunks import map_chunks
-from dcgc_jax.graph.kernel import sum_columns
+from dcgc_jax.calibrators.neighbours import neighbours_in
+from dcgc_jax.calibrators.platt import scaled_loss
+from dcgc_jax.problem.numerics import Array, each, namespace, softmax
 
 
-def edge_distance(graph: Graph, x: jax.Array) -> jax.Array:
-    """[E]: ‖x_u − x_v‖₂, with gradient 0 where the two are equal."""
-
-    def chunk(senders: jax.Array, receivers: jax.Array) -> jax.Array:
-        return sum_columns((take(x, senders) - take(x, receivers)) ** 2)
-
-    square = map_chunks(chunk, graph.senders, graph.receivers, width=x.shape[1])
-    return jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)
+def _disagreement(problem: Problem, beta: Array) -> Array:
+    z = softmax(problem.target.classes(problem.node_logits))
+    return neighbours_in(problem.graph).distance(softmax(z / beta))
 
 
-def _disagreement(graph: Graph, logits: jax.Array, beta: jax.Array | float) -> jax.Array:
-    return edge_distance(graph, jax.nn.softmax(jax.nn.softmax(logits) / beta))
+def homophilic_edges(
+    adjust: Callable[[Problem, Array], Array] = lambda problem, weights: weights,
+    judge: Callable[[Problem, Array, Array], Array] = scaled_loss,
+) -> Weighter:
+    """w_uv = 1 / (‖softmax(z_u / β) − softmax(z_v / β)‖₂ + α), where z are the probabilities.
+
+    Args:
+        adjust: A last change to the [E] weights.
+        judge: Scores the validation logits and labels at each (α, β). The lowest wins.
+    """
+
+    def apply(state: Array, problem: Problem) -> Array:
+        return adjust(problem, 1 / (_disagreement(problem, state[1]) + state[0]))
+
+    def fit(key: jax.Array, problem: Problem) -> Array:
+        xp, protocol = namespace(problem.labels), problem.protocol
+        alphas, betas = (xp.array(own, np.float32) for own in (protocol.alphas, protocol.betas))
+        grid = xp.stack(xp.meshgrid(alphas, betas, indexing="ij"), axis=-1).reshape(-1, 2)
+        if len(grid) == 1:
+            return grid[0]
+
+        def scores(beta: Array) -> Array:
+            distance = _disagreement(problem, beta)
+
+            def score(alpha: Array) -> Array:
+                multipliers = problem.multipliers * adjust(problem, 1 / (distance + alpha))
+                return judge(problem, problem.frozen(multipliers, problem.val), problem.val_labels)
+
+            return each(score, alphas)
+
+        return grid[xp.nan_to_num(each(scores, betas).T, nan=np.inf, posinf=np.inf).argmin()]
+
+    return Weighter("homophily", fit, apply, random=False, needs_gradient=False, eager=True)
 
 
-def homophily_weights(
-    graph: Graph, logits: jax.Array, alpha: jax.Array | float, beta: jax.Array | float
-) -> jax.Array:
-    """[E]: 1 / (‖softmax(z_u / β) − softmax(z_v / β)‖₂ + α), with z = softmax(logits)."""
-    return 1 / (_disagreement(graph, logits, beta) + alpha)
-
-
-def _apply(state: jax.Array, problem: Problem) -> jax.Array:
-    return homophily_weights(problem.graph, problem.logits, state[0], state[1])
-
-
-def _fit(key: jax.Array, problem: Problem) -> jax.Array:
-    """The grid point with the lowest validation NLL after exact temperature scaling."""
-    protocol, val = problem.protocol, problem.val
-    grid = jnp.array(list(itertools.product(protocol.alphas, protocol.betas)), jnp.float32)
-    if len(grid) == 1:
-        return grid[0]
-
-    def scores(beta: jax.Array) -> jax.Array:
-        distance = _disagreement(problem.graph, problem.logits, beta)
-
-        def score(alpha: jax.Array) -> jax.Array:
-            logits = problem.frozen(problem.multipliers * (1 / (distance + alpha)), val)
-            return tempered_nll(logits, val.take(problem.labels), val.mask)
-
-        return jax.lax.map(score, jnp.array(protocol.alphas, jnp.float32))
-
-    return grid[jnp.nanargmin(jax.lax.map(scores, jnp.array(protocol.betas, jnp.float32)).T)]
-
-
-HOMOPHILY = Weighter("homophily", _fit, _apply, random=False)
+HOMOPHILY = homophilic_edges()

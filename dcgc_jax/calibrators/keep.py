@@ -1,12 +1,16 @@
 """Calibrating without changing any predicted class."""
 
-import jax
-import jax.numpy as jnp
+import numpy as np
+
+from dcgc_jax.problem.numerics import Array, last_max, log_softmax, namespace
+from dcgc_jax.problem.target import SOFTMAX, Target
 
 _MARGIN = 1e-4  # in log-probability: far above float32's resolution, far below any metric's
 
 
-def keep_predictions(calibrated_logits: jax.Array, original_logits: jax.Array) -> jax.Array:
+def keep_predictions(
+    calibrated_logits: Array, original_logits: Array, target: Target = SOFTMAX
+) -> Array:
     """The closest distributions, in KL divergence, in which the original top class stays on top.
 
     That class pools its probability with the j most probable others, for the j that gives the
@@ -16,16 +20,18 @@ def keep_predictions(calibrated_logits: jax.Array, original_logits: jax.Array) -
     Args:
         calibrated_logits: [..., K].
         original_logits: [..., K]; among tied top classes the first counts.
+        target: A sigmoid's two classes are the two sides of 0.
 
     Returns:
         [..., K] logits.
     """
-    n_class = calibrated_logits.shape[-1]
-    top = jax.nn.one_hot(original_logits.argmax(-1), n_class, dtype=bool)
-    log_probs = jax.nn.log_softmax(calibrated_logits.astype(jnp.float32))
-    top_first = jnp.argsort(jnp.where(top, -jnp.inf, -log_probs), axis=-1)
-    pooled = jnp.exp(jnp.take_along_axis(log_probs, top_first, axis=-1)).cumsum(-1)
-    level = jnp.log((pooled / jnp.arange(1, n_class + 1, dtype=jnp.float32)).max(-1, keepdims=True))
-    intact = (top | (log_probs <= level - _MARGIN)).all(-1, keepdims=True)
-    projected = jnp.where(top, level, jnp.minimum(log_probs, level - _MARGIN))
-    return jnp.where(intact, calibrated_logits, projected)
+    xp, classes = namespace(calibrated_logits), target.classes(calibrated_logits)
+    numbers = np.arange(classes.shape[-1])
+    top = target.predictions(original_logits)[..., None] == numbers
+    log_probs = log_softmax(classes.astype(np.float32))
+    top_first = xp.argsort(xp.where(top, -np.inf, -log_probs), axis=-1)
+    pooled = xp.exp(xp.take_along_axis(log_probs, top_first, axis=-1)).cumsum(-1)
+    level = xp.log(last_max(pooled / (numbers + 1).astype(np.float32)))
+    intact = (top | (log_probs <= level - _MARGIN)).all(-1)
+    projected = xp.where(top, level, xp.minimum(log_probs, level - _MARGIN))
+    return xp.where(intact, calibrated_logits, target.scores(projected))

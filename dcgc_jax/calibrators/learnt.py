@@ -9,11 +9,12 @@ import numpy as np
 import optax
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of, starting_from
+from dcgc_jax.calibrators.base import Calibrator, Problem, fold_of, stored_as
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.graph import Field, whole
 from dcgc_jax.kernels.noise import derive, seed_of
-from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
+from dcgc_jax.models.optimise import l2, masked_mean, minimise
 
 # Uniform in ±1/√fan_in, as PyTorch starts its linear layers.
 fan_in_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -32,12 +33,7 @@ class ScalerNet(nn.Module):
     neutral: bool = False
 
     @staticmethod
-    def prepare(problem: Problem) -> Problem:
-        """The problem that `inputs` gets: a place for costly work that the logits do not affect."""
-        return problem
-
-    @staticmethod
-    def inputs(problem: Problem, logits: jax.Array, field: Field) -> Any:
+    def inputs(scene: Scene, logits: jax.Array, field: Field) -> Any:
         """All that the net reads and no parameter affects, from the [N, K] `logits`."""
         return field.take(logits)
 
@@ -45,37 +41,47 @@ class ScalerNet(nn.Module):
         return nn.initializers.zeros if self.neutral else usual
 
 
+@stored_as("scaler")
 class ScalerState(NamedTuple):
     """Calibrated logits are exp(log_scale) times the net's output."""
 
     params: Any
     log_scale: jax.Array  # stays 0 unless the protocol has an exact temperature
+    statistics: dict[str, Any] | None = None  # what the net's inputs have frozen
 
 
-def learnt_scaler(net_class: type[ScalerNet], *, random: bool = True) -> Calibrator:
-    """The calibrator that fits `net_class`; `random` if its start or its dropout uses the key."""
+def learnt_scaler(net: ScalerNet, *reads: str, random: bool = True) -> Calibrator:
+    """The calibrator that fits `net`; `random` if its start or its dropout uses the key."""
 
     def apply(state: ScalerState, problem: Problem) -> jax.Array:
-        inputs = net_class.inputs(net_class.prepare(problem), problem.logits, whole(problem.graph))
-        return _output(net_class(), state, inputs)
+        scene = Scene(problem, state.statistics)
+        return _output(net, state, net.inputs(scene, problem.logits, whole(problem.graph)))
 
-    def on_validation(problem: Problem) -> tuple[ScalerNet, Any]:
-        net = net_class(neutral=problem.protocol.exact_temperature)
-        return net, net.inputs(net.prepare(problem), problem.logits, problem.val)
+    def on_validation(problem: Problem) -> tuple[ScalerNet, Any, Scene]:
+        own, scene = net.clone(neutral=problem.protocol.exact_temperature), Scene(problem)
+        return own, net.inputs(scene, problem.logits, problem.val), scene
 
-    def first_state(key: jax.Array, net: ScalerNet, inputs: Any) -> ScalerState:
-        return ScalerState(net.init(key, inputs, None)["params"], jnp.zeros((), jnp.float32))
+    def first_state(key: jax.Array, own: ScalerNet, inputs: Any, scene: Scene) -> ScalerState:
+        params = own.init(key, inputs, None)["params"]
+        return ScalerState(params, jnp.zeros((), jnp.float32), scene.statistics)
 
-    @starting_from(lambda key, problem: first_state(key, *on_validation(problem)))
     def fit(key: jax.Array, problem: Problem, start: ScalerState | None = None) -> ScalerState:
-        net, inputs = on_validation(problem)
-        if start is None:
-            start = first_state(key, net, inputs)
+        own, inputs, scene = on_validation(problem)
+        start = (start or first_state(key, own, inputs, scene))._replace(statistics=None)
         if problem.protocol.folds:
-            return _fit_cross_validated(net, start, inputs, problem, seed_of(key))
-        return _fit_in_sample(net, start, inputs, problem, seed_of(key))
+            state = _fit_cross_validated(own, start, inputs, problem, seed_of(key))
+        else:
+            state = _fit_in_sample(own, start, inputs, scene, seed_of(key))
+        return state._replace(statistics=scene.statistics)
 
-    return Calibrator(fit, apply, random=random, refit=fit)
+    return Calibrator(
+        fit,
+        apply,
+        random=random,
+        refit=fit,
+        first_state=lambda key, problem: first_state(key, *on_validation(problem)),
+        reads=frozenset(reads),
+    )
 
 
 def _output(net: ScalerNet, state: ScalerState, inputs: Any, seed: Any = None) -> jax.Array:
@@ -94,15 +100,14 @@ def _fit_cross_validated(
     overfitting. Decays act on the summed NLL, like a prior: the fewer nodes, the more they count.
     """
     protocol, val = problem.protocol, problem.val
-    labels = val.take(problem.labels)
-    temperature = exact_temperature(_output(net, start, inputs), labels, val.mask)
+    temperature = exact_temperature(_output(net, start, inputs), problem.val_labels, val.mask)
     start = start._replace(log_scale=start.log_scale - jnp.log(temperature).astype(jnp.float32))
     n_decay, n_copy = len(protocol.decays), protocol.folds + 1
     decays = np.repeat(protocol.decays, n_copy).astype(np.float32) / val.mask.sum()
     held_out = fold_of(val, protocol.folds) == np.tile(np.arange(n_copy), n_decay)[:, None]
 
     def errors(copies: ScalerState, noise: jax.Array | None) -> jax.Array:
-        return cross_entropy(jax.vmap(lambda c: _output(net, c, inputs, noise))(copies), labels)
+        return problem.val_loss(jax.vmap(lambda c: _output(net, c, inputs, noise))(copies))
 
     def loss(copies: ScalerState, epoch: jax.Array) -> jax.Array:
         drift = jax.vmap(lambda params: l2(optax.tree.sub(params, start.params)))(copies.params)
@@ -128,18 +133,18 @@ def _fit_cross_validated(
 
 
 def _fit_in_sample(
-    net: ScalerNet, start: ScalerState, inputs: Any, problem: Problem, seed: jax.Array
+    net: ScalerNet, start: ScalerState, inputs: Any, scene: Scene, seed: jax.Array
 ) -> ScalerState:
     """Fit and stop on the validation nodes. The steps, but not the score, may see model dropout."""
+    problem = scene.problem
     protocol, val = problem.protocol, problem.val
-    labels = val.take(problem.labels)
-    noisy = _noisy_inputs(net, problem) if protocol.model_dropout and problem.model else None
+    noisy = _noisy_inputs(net, scene) if protocol.model_dropout and problem.model else None
 
     def error(params: Any, epoch: jax.Array, training: bool = False) -> jax.Array:
         noise = derive(seed, epoch)
         seen = noisy(derive(noise, 100)) if noisy and training else inputs
         logits = _output(net, start._replace(params=params), seen, noise if training else None)
-        return masked_mean(cross_entropy(logits, labels), val.mask)
+        return masked_mean(problem.val_loss(logits), val.mask)
 
     best = minimise(
         lambda params, epoch: error(params, epoch, True) + protocol.decays[0] * l2(params),
@@ -152,8 +157,9 @@ def _fit_in_sample(
     return start._replace(params=best.params)
 
 
-def _noisy_inputs(net: ScalerNet, problem: Problem) -> Callable[[jax.Array], Any]:
+def _noisy_inputs(net: ScalerNet, scene: Scene) -> Callable[[jax.Array], Any]:
+    problem = scene.problem
     if net.inputs is ScalerNet.inputs:  # the validation nodes' own logits are enough
         return problem.frozen.with_dropout(problem.multipliers, problem.val)
-    sample, prepared = problem.frozen.with_dropout(problem.multipliers), net.prepare(problem)
-    return lambda seed: net.inputs(prepared, sample(seed), problem.val)
+    sample = problem.frozen.with_dropout(problem.multipliers)
+    return lambda seed: net.inputs(scene, sample(seed), problem.val)

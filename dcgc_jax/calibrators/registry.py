@@ -1,45 +1,57 @@
 """Calibrators by name."""
 
+import inspect
 import re
+from collections.abc import Callable
+from typing import Any
 
-from dcgc_jax.calibrators.auto import AUTO
+from dcgc_jax.calibrators.auto import mix_of_views
 from dcgc_jax.calibrators.base import Calibrator, Weighter
-from dcgc_jax.calibrators.cagcn import CAGCN
+from dcgc_jax.calibrators.cagcn import cagcn_scaling
 from dcgc_jax.calibrators.compose import compose
-from dcgc_jax.calibrators.correct_smooth import CORRECT_SMOOTH
+from dcgc_jax.calibrators.correct_smooth import correct_and_smooth
 from dcgc_jax.calibrators.decisive import DECISIVE
-from dcgc_jax.calibrators.ets import ETS
-from dcgc_jax.calibrators.gats import GATS_SCALER
-from dcgc_jax.calibrators.gets import GETS_SCALER
+from dcgc_jax.calibrators.ets import ensemble_scaling
+from dcgc_jax.calibrators.gats import gats_scaling
+from dcgc_jax.calibrators.gets import gets_scaling
 from dcgc_jax.calibrators.homophily import HOMOPHILY
 from dcgc_jax.calibrators.learnt_homophily import LEARNT_HOMOPHILY
-from dcgc_jax.calibrators.ts import TS, UNCALIBRATED
-from dcgc_jax.calibrators.vs import VS
-from dcgc_jax.calibrators.wats import WATS_SCALER
+from dcgc_jax.calibrators.platt import platt_scaling
+from dcgc_jax.calibrators.ts import temperature_scaling, uncalibrated
+from dcgc_jax.calibrators.vs import vector_scaling
+from dcgc_jax.calibrators.wats import wats_scaling
 from dcgc_jax.errors import InputError
 
+Factory = Callable[..., Calibrator]
+
+
+def _by_name(*factories: Factory) -> dict[str, Factory]:
+    return {build().name: build for build in factories}
+
+
 # Each of these can follow a prefix.
-_SCALERS: dict[str, Calibrator] = {
-    "uncalibrated": UNCALIBRATED,
-    "ts": TS,
-    "vs": VS,
-    "cagcn": CAGCN,
-    "gats": GATS_SCALER,
-    "ets": ETS,
-    "gets": GETS_SCALER,
-    "wats": WATS_SCALER,
-}
+_SCALERS = _by_name(
+    uncalibrated,
+    temperature_scaling,
+    vector_scaling,
+    cagcn_scaling,
+    gats_scaling,
+    ensemble_scaling,
+    gets_scaling,
+    wats_scaling,
+    platt_scaling,
+)
 # These read the graph in their own way and take no prefix.
-_STANDALONE: dict[str, Calibrator] = {
-    "cs+ts": CORRECT_SMOOTH,
-    "auto": AUTO,
-}
+_STANDALONE = _by_name(correct_and_smooth, mix_of_views)
 _PREFIXES: dict[str, tuple[Weighter, ...]] = {
     "dcgc": (DECISIVE, HOMOPHILY),
     "dcgc-no-d": (HOMOPHILY,),
     "dcgc-no-h": (DECISIVE,),
     "learnt-h": (LEARNT_HOMOPHILY,),
 }
+# Programs may have registered a `platt` of their own, which then takes the name.
+_TAKEN = {*_SCALERS, *_STANDALONE, *_PREFIXES} - {"platt"}
+_REGISTERED: dict[str, Factory] = {}
 
 
 def register_calibrator(name: str, calibrator: Calibrator) -> None:
@@ -48,31 +60,53 @@ def register_calibrator(name: str, calibrator: Calibrator) -> None:
         raise InputError(f"name must be lower-case letters, digits, '_', '.' or '-', got {name!r}")
     if not isinstance(calibrator, Calibrator):
         raise InputError(f"calibrator must be a Calibrator(fit, apply), got {calibrator!r}")
-    if name in _SCALERS or name in _STANDALONE or name in _PREFIXES:
+    if name in _TAKEN or name in _REGISTERED:
         raise InputError(f"the method name {name!r} is taken")
-    _SCALERS[name] = calibrator
+    own = as_given(calibrator)
+    _REGISTERED[name] = lambda: own
+
+
+def as_given(calibrator: Calibrator) -> Calibrator:
+    """A caller's value. If it is an altered built-in one, what was known of that is forgotten."""
+    if not calibrator.name or calibrator.name not in method_names():
+        return calibrator
+    original = get_calibrator(calibrator.name, **dict(calibrator.settings))
+    if calibrator == original:
+        return calibrator
+    known = "first_state", "reads", "general", "eager", "name", "settings"
+    known += ("fit_apply",) * (calibrator.fit_apply is original.fit_apply)
+    return calibrator._replace(**{name: Calibrator._field_defaults[name] for name in known})
 
 
 def method_names(*, with_model: bool = True) -> list[str]:
     """Every valid method name; without a model, only those that need none."""
-    plain = [n for n, c in (_SCALERS | _STANDALONE).items() if with_model or not c.needs_model]
-    return plain + [f"{p}+{s}" for p in _PREFIXES for s in _SCALERS if with_model]
+    scalers = _SCALERS | _REGISTERED
+    plain = [
+        n for n, build in (scalers | _STANDALONE).items() if with_model or not build().needs_model
+    ]
+    return plain + [f"{p}+{s}" for p in _PREFIXES for s in scalers if with_model]
 
 
-def parse_method(name: str) -> tuple[tuple[Weighter, ...], Calibrator]:
+def parse_method(name: str, **settings: Any) -> tuple[tuple[Weighter, ...], Calibrator]:
     """The edge weighters and the scaler behind a name such as `dcgc+ts`."""
+    scalers = _SCALERS | _REGISTERED
     if name not in method_names():
         raise InputError(
-            f"unknown method {name!r}; choose from {', '.join(_SCALERS | _STANDALONE)}, or put "
-            f"{', '.join(p + '+' for p in _PREFIXES)} before one of {', '.join(_SCALERS)}, "
+            f"unknown method {name!r}; choose from {', '.join(scalers | _STANDALONE)}, or put "
+            f"{', '.join(p + '+' for p in _PREFIXES)} before one of {', '.join(scalers)}, "
             "as in dcgc+ts"
         )
-    if name in _STANDALONE:
-        return (), _STANDALONE[name]
-    prefix, _, scaler = name.rpartition("+")
-    return _PREFIXES.get(prefix, ()), _SCALERS[scaler]
+    prefix, _, scaler = ("", "", name) if name in _STANDALONE else name.rpartition("+")
+    build = (scalers | _STANDALONE)[scaler]
+    known = inspect.signature(build).parameters
+    if unknown := [key for key in settings if key not in known]:
+        has = f"its settings are {', '.join(known)}" if known else "it has none"
+        raise InputError(f"method {scaler!r} has no setting {unknown[0]!r}; {has}")
+    settings = {key: tuple(x) if isinstance(x, list) else x for key, x in settings.items()}
+    return _PREFIXES.get(prefix, ()), build(**settings)
 
 
-def get_calibrator(name: str) -> Calibrator:
-    """The method `name` as one (fit, apply) pair."""
-    return compose(*parse_method(name))
+def get_calibrator(name: str, **settings: Any) -> Calibrator:
+    """The method `name` as one (fit, apply) pair. `settings` go to its scaler's factory."""
+    calibrator = compose(*parse_method(name, **settings))
+    return calibrator._replace(name=name, settings=tuple(settings.items()))

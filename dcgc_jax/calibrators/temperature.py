@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.models.optimise import cross_entropy, masked_mean
+from dcgc_jax.problem.numerics import Array, either, last_sum, namespace, softmax, while_loop
+from dcgc_jax.problem.target import SOFTMAX, Target
 from dcgc_jax.validation.labels import check_labels
 from dcgc_jax.validation.masks import check_mask
 from dcgc_jax.validation.scores import check_logits
@@ -34,41 +35,52 @@ def fit_temperature(logits: Any, labels: Any, *, mask: Any = None) -> jax.Array:
     n_row = len(logits) if np.ndim(logits) else 0
     mask = np.ones(n_row, bool) if mask is None else check_mask("mask", mask, n_row)
     logits = check_logits("logits", logits, n_row, mask)
-    return exact_temperature(logits, check_labels(labels, mask, logits.shape[1]), mask)
+    labels = check_labels(labels, mask, logits.shape[1])
+    return jax.device_put(exact_temperature(logits, labels, mask))
 
 
-@jax.jit
-def exact_temperature(logits: jax.Array, labels: jax.Array, mask: jax.Array) -> jax.Array:
+def exact_temperature(
+    logits: Array, labels: Array, mask: Array, target: Target = SOFTMAX, offset: Array = 0.0
+) -> Array:
+    """The T with the lowest loss of logits / T + offset under `mask`."""
+    return _solve(target, logits, target.only(labels, mask), offset)
+
+
+@either
+def _solve(target: Target, logits: Array, labels: Array, offset: Array) -> Array:
     """Newton's method on b = 1/T, in which the NLL is convex, kept inside a shrinking bracket."""
-    logits = jax.lax.stop_gradient(logits.astype(jnp.result_type(logits, jnp.float32)))
-    hit = labels[:, None] == jnp.arange(logits.shape[1])
-    gaps = jnp.where(mask[:, None], logits - jnp.where(hit, logits, 0).sum(1, keepdims=True), 0)
+    xp = namespace(logits, labels)
+    logits = logits.astype(xp.result_type(logits, np.float32))
+    logits = logits if xp is np else jax.lax.stop_gradient(logits)
+    hit, classes = target.one_hot(labels, logits.shape[1]) > 0, target.classes(logits)
+    known = (target.entries(labels) >= 0)[..., None]
+    gaps = xp.where(known, classes - last_sum(xp.where(hit, classes, 0)), 0)
+    prior = target.classes(offset + xp.zeros(logits.shape[1], gaps.dtype))
 
-    def derivatives(b: jax.Array) -> tuple[jax.Array, jax.Array]:
-        probs = jax.nn.softmax(b * gaps)
-        mean = (probs * gaps).sum(1, keepdims=True)
+    def derivatives(b: Array) -> tuple[Array, Array]:
+        probs = softmax(b * gaps + prior)
+        mean = last_sum(probs * gaps)
         return mean.sum(), (probs * (gaps - mean) ** 2).sum()
 
     def step(carry: tuple) -> tuple:
         count, b, _, low, high = carry
         slope, curvature = derivatives(b)
-        low, high = jnp.where(slope > 0, low, b), jnp.where(slope > 0, b, high)
+        low, high = xp.where(slope > 0, low, b), xp.where(slope > 0, b, high)
         newton = b - slope / curvature
         inside = (newton >= low) & (newton <= high)
-        return count + 1, jnp.where(inside, newton, jnp.sqrt(low * high)), b, low, high
+        return count + 1, xp.where(inside, newton, xp.sqrt(low * high)), b, low, high
 
-    def running(carry: tuple) -> jax.Array:
+    def running(carry: tuple) -> Array:
         count, b, previous, *_ = carry
-        return (count < 100) & (jnp.abs(b - previous) > 1e-6 * b)
+        return (count < 100) & (xp.abs(b - previous) > 1e-6 * b)
 
-    low, one, high = jnp.array([1 / MAX_TEMPERATURE, 1, 1 / MIN_TEMPERATURE], gaps.dtype)
-    faultless, useless = (gaps <= 0).all(), gaps.sum() >= 0
-    start = jnp.where(faultless | useless, 100, 0), one, 0 * one, low, high
-    b = jax.lax.while_loop(running, step, start)[1]
-    return 1 / jnp.select([faultless & useless, faultless, useless], [one, high, low], b)
+    low, one, high = xp.array([1 / MAX_TEMPERATURE, 1, 1 / MIN_TEMPERATURE], gaps.dtype)
+    faultless, useless = (gaps <= 0).all(), (softmax(prior) * gaps).sum() >= 0
+    start = xp.where(faultless | useless, 100, 0), one, 0 * one, low, high
+    b = while_loop(running, step, start)[1]
+    return 1 / xp.select([faultless & useless, faultless, useless], [one, high, low], b)
 
 
-def tempered_nll(logits: jax.Array, labels: jax.Array, mask: jax.Array) -> jax.Array:
-    """The NLL that is left after exact temperature scaling."""
-    scaled = logits / exact_temperature(logits, labels, mask)
-    return masked_mean(cross_entropy(scaled, labels), mask)
+def claims_certainty(temperature: Array) -> Array:
+    """Whether a fitted temperature means that the fitting rows hold no mistake."""
+    return temperature <= 1.01 * MIN_TEMPERATURE

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from dcgc_jax.calibrators.base import Calibrator, Problem, starting_from
+from dcgc_jax.calibrators.base import Calibrator, Problem, factory
 from dcgc_jax.calibrators.learnt import ScalerNet, ScalerState, learnt_scaler
 from dcgc_jax.calibrators.temperature import MAX_TEMPERATURE, exact_temperature
 
@@ -17,19 +17,40 @@ class Multiplier(ScalerNet):
         return logits * self.param("multiplier", nn.initializers.ones, ())
 
 
-_BY_ADAM = learnt_scaler(Multiplier)
+_BY_ADAM = learnt_scaler(Multiplier())
 
 
-@starting_from(lambda key, problem: jnp.ones((), jnp.float32))
 def _fit(key: jax.Array, problem: Problem, start: jax.Array | float = 1.0) -> jax.Array:
-    val = problem.val
     if problem.protocol.exact_temperature:
-        return exact_temperature(val.take(problem.logits), val.take(problem.labels), val.mask)
+        logits, labels, mask = (
+            problem.val.take(problem.logits),
+            problem.val_labels,
+            problem.val.mask,
+        )
+        return exact_temperature(logits, labels, mask, problem.target, problem.val_offset)
     assert _BY_ADAM.refit
     state = ScalerState({"multiplier": 1 / jnp.float32(start)}, jnp.float32(0))
     multiplier = _BY_ADAM.refit(key, problem, state).params["multiplier"]
     return 1 / jnp.maximum(multiplier, 1 / MAX_TEMPERATURE)
 
 
-TS = Calibrator(_fit, lambda t, problem: problem.logits / t, random=False, refit=_fit)
-UNCALIBRATED = Calibrator(lambda key, problem: (), lambda _, problem: problem.logits, random=False)
+@factory("uncalibrated")
+def uncalibrated() -> Calibrator:
+    return Calibrator(
+        lambda key, problem: (),
+        lambda _, problem: problem.logits,
+        random=False,
+        reads=frozenset(),
+        general=True,
+        eager=True,
+    )
+
+
+@factory("ts")
+def temperature_scaling() -> Calibrator:
+    return uncalibrated()._replace(
+        fit=_fit,
+        apply=lambda temperature, problem: problem.logits / temperature,
+        refit=_fit,
+        first_state=lambda key, problem: jnp.ones((), jnp.float32),
+    )

@@ -3,6 +3,7 @@
 import jax
 from flax import linen as nn
 
+from dcgc_jax.calibrators.base import Calibrator, factory
 from dcgc_jax.calibrators.learnt import ScalerNet, learnt_scaler
 
 
@@ -14,4 +15,6 @@ class VectorScaling(ScalerNet):
         return logits * scale + self.param("bias", nn.initializers.zeros, shape)
 
 
-VS = learnt_scaler(VectorScaling, random=False)
+@factory("vs")
+def vector_scaling() -> Calibrator:
+    return learnt_scaler(VectorScaling(), random=False)

@@ -12,8 +12,9 @@ import numpy as np
 from flax import linen as nn
 from scipy.special import ive
 
-from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.calibrators.base import Calibrator, factory
 from dcgc_jax.calibrators.learnt import ScalerNet, fan_in_uniform, learnt_scaler
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import Field, Graph, in_degree, whole
 from dcgc_jax.models.layers import propagation
 
@@ -51,11 +52,12 @@ class WATS(ScalerNet):
     hidden: int = 16
 
     @staticmethod
-    def inputs(problem: Problem, logits: jax.Array, field: Field) -> _Inputs:
-        terms = heat_wavelet_terms(problem.graph)
+    def inputs(scene: Scene, logits: jax.Array, field: Field) -> _Inputs:
+        terms = heat_wavelet_terms(scene.problem.graph)
         norm = jnp.abs(terms).sum(1, keepdims=True)
         shares = terms / jnp.where(norm > 0, norm, 1)
-        wavelets = (shares - shares.mean(0)) / (shares.std(0) + _MIN_SPREAD)
+        middle, spread = scene.frozen("wavelets", lambda: (shares.mean(0), shares.std(0)))
+        wavelets = (shares - middle) / (spread + _MIN_SPREAD)
         return _Inputs(field.take(logits), field.take(wavelets))
 
     @nn.compact
@@ -64,4 +66,6 @@ class WATS(ScalerNet):
         return inputs.own * nn.softplus(nn.Dense(1, kernel_init=self.last_layer_init())(x))
 
 
-WATS_SCALER = learnt_scaler(WATS)
+@factory("wats")
+def wats_scaling(*, hidden: int = 16) -> Calibrator:
+    return learnt_scaler(WATS(hidden=hidden), "edges")

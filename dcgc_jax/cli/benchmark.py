@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dcgc_jax.benchmark.calibration import DEFAULT_METHODS, METHODS
+from dcgc_jax.benchmark.methods import DEFAULT_METHODS, METHODS
 from dcgc_jax.benchmark.models import model_names
 from dcgc_jax.benchmark.run import run_benchmark
 from dcgc_jax.benchmark.tasks import task_names

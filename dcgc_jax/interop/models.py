@@ -10,8 +10,8 @@ from flax import struct
 
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.graph import Field
-from dcgc_jax.interop.host import Callback, HostFunction
-from dcgc_jax.interop.traced import Traced, trace
+from dcgc_jax.interop.host import HostFunction
+from dcgc_jax.interop.traced import trace
 from dcgc_jax.models import FunctionModel, Model
 from dcgc_jax.models.frozen import Sampler
 from dcgc_jax.validation.arrays import is_instance, to_host
@@ -24,11 +24,11 @@ _FLOOR = 1e-6
 class UserModel:
     """A `FunctionModel` whose function is itself a pytree."""
 
-    function: Traced | Callback
+    function: Callable[[Any], Any]
     floor: float = struct.field(pytree_node=False, default=0.0)  # the least multiplier passed on
 
     def __call__(self, multipliers: jax.Array, field: Field | None = None) -> jax.Array:
-        floored = jnp.maximum(multipliers, self.floor) if self.floor else multipliers
+        floored = multipliers.clip(self.floor) if self.floor else multipliers
         return FunctionModel(self.function)(floored, field)
 
     def with_dropout(self, multipliers: jax.Array, field: Field | None = None) -> Sampler:
@@ -105,9 +105,14 @@ class CheckedModel:
         """Whether there are edges, and their multipliers change nothing."""
         return self._n_edge > 0 and agree(self.logits, self._probed(), 1e-6)
 
-    def freeze(self) -> UserModel:
-        """The model as a pytree: traced if JAX can trace it, and called back otherwise."""
+    def freeze(self, eager: bool = False) -> UserModel:
+        """The model as a pytree: traced if JAX can trace it, and called back otherwise.
+
+        With `eager`, it takes and gives NumPy's arrays, and is simply called.
+        """
         floor = self._floor()
+        if eager:
+            return UserModel(lambda w: self._checked("other multipliers", w), floor)
         if self._host is None:
             witness = self._probed()
             try:

@@ -63,12 +63,6 @@ def l2(params: Any) -> jax.Array:
     return optax.tree.norm(params, squared=True) / 2
 
 
-def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
-    """[..., K] logits → [...] losses; 0 where the label is −1."""
-    hit = labels[..., None] == jnp.arange(logits.shape[-1])
-    return -jnp.where(hit, jax.nn.log_softmax(logits), 0).sum(-1)
-
-
 def masked_mean(values: jax.Array, mask: jax.Array) -> jax.Array:
     """The mean over the last axis where `mask` holds; 0 if it holds nowhere."""
     return jnp.where(mask, values, 0).sum(-1) / jnp.maximum(mask.sum(-1), 1)

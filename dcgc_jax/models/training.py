@@ -7,8 +7,9 @@ from dcgc_jax.kernels.noise import derive, seed_of
 from dcgc_jax.models.features import Features, num_features, project
 from dcgc_jax.models.frozen import FrozenBackbone
 from dcgc_jax.models.network import Network, Params, init_params
-from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
+from dcgc_jax.models.optimise import l2, masked_mean, minimise
 from dcgc_jax.models.recipes import Recipe
+from dcgc_jax.problem.target import SOFTMAX
 
 
 def train_backbone(
@@ -37,7 +38,7 @@ def train_backbone(
         projected = project(features, params[0]["w"], recipe.input_dropout, derive(noise, 0))
         hidden = on_train.hidden(params, projected)
         logits = on_train.output(params, hidden, recipe.hidden_dropout, derive(noise, 1))
-        error = masked_mean(cross_entropy(logits, train_labels), train.mask)
+        error = masked_mean(SOFTMAX.loss(logits, train_labels), train.mask)
         return error + recipe.weight_decay * l2(params[0])
 
     def error_rate(params: Params, _: jax.Array) -> jax.Array:

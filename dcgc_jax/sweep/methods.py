@@ -1,29 +1,20 @@
 """Fitting methods on every split and run, sharing the stages that they have in common."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from typing import Any
 
-import jax
-
-from dcgc_jax.calibrators import Calibrator, Problem, Protocol
+from dcgc_jax.calibrators import Calibrator, Protocol
 from dcgc_jax.calibrators.base import Weighter
-from dcgc_jax.calibrators.compose import fit_weighter, starts_warm
+from dcgc_jax.calibrators.compose import Fit, Step, fit_steps, fitting
 from dcgc_jax.calibrators.registry import parse_method
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.progress import Stages
 
 
-class Fit(NamedTuple):
-    """One method on one split and run."""
-
-    state: Any
-    logits: jax.Array  # [N, K] calibrated
-    edge_weights: jax.Array | None  # [E] multipliers, if the method has any
-
-
-class Batch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Batch:
     """Values for `runs` runs on each split. A stage with nothing random in it has one run."""
 
     values: list[Any]
@@ -34,81 +25,66 @@ class Batch(NamedTuple):
         return self.values[split * self.runs + run % self.runs]
 
 
-@cache
-def _weighting(weighter: Weighter) -> Callable[..., tuple[jax.Array, jax.Array]]:
-    def stage(key: jax.Array, problem: Problem) -> tuple[jax.Array, jax.Array]:
-        _, reweighted = fit_weighter(weighter, key, problem)
-        return reweighted.multipliers, reweighted.logits
-
-    return stage
-
-
-@cache
-def _scaling(scaler: Calibrator) -> Callable[..., Fit]:
-    def stage(key: jax.Array, problem: Problem, *start: Any) -> Fit:
-        if scaler.fit_apply and not start:
-            state, logits = scaler.fit_apply(key, problem)
-        else:
-            fit: Any = scaler.refit if start else scaler.fit
-            state = fit(key, problem, *start)
-            logits = scaler.apply(state, problem)
-        weights = scaler.edge_weights(state, problem) if scaler.edge_weights else None
-        return Fit(state, logits, weights)
-
-    return stage
-
-
 class MethodFitter:
-    """Gives what `get_calibrator(method)` gives, but fits each weighter and scaler only once."""
+    """Gives what `get_calibrator(method)` gives, but fits each shared step only once."""
 
     def __init__(self, backbones: Backbones, protocol: Protocol, stages: Stages) -> None:
         self._backbones, self._protocol, self._stages = backbones, protocol, stages
-        self._weighted: dict[tuple[Weighter, ...], Batch] = {}
-        self._starts: dict[Calibrator, Batch] = {}
+        self._kept: dict[tuple[Step, Batch | None], Batch] = {}
 
     def problems(self, weighters: tuple[Weighter, ...]) -> Batch:
         """The problems that are left once `weighters` have been fitted and applied."""
-        if not weighters:
-            problems = self._backbones.problems
-            return Batch([replace(p, protocol=self._protocol) for p in problems], 1, 0.0)
-        if weighters not in self._weighted:
-            before, last = self.problems(weighters[:-1]), weighters[-1]
-            calls, runs = self._calls(last.random, before)
-            outputs, seconds = self._stages.run(f"{last.name} edges", _weighting(last), calls)
-            problems = [
-                replace(problem, multipliers=multipliers, logits=logits)
-                for (_, problem), (multipliers, logits) in zip(calls, outputs, strict=True)
-            ]
-            self._weighted[weighters] = Batch(problems, runs, before.seconds + seconds)
-        return self._weighted[weighters]
+        fitted = fit_steps(weighters, self._protocol, partial(self._run, ""))
+        return self._problems(fitted[-1] if fitted else None)
 
     def fit(self, method: str) -> Batch:
         """The `Fit`s of `method`."""
         weighters, scaler = parse_method(method)
-        inputs = [self.problems(weighters)]
-        if scaler.uses_folds and not weighters:
-            pairs = zip(inputs[0].values, self._backbones.folds, strict=True)
-            inputs = [inputs[0]._replace(values=[replace(p, folds=f) for p, f in pairs])]
-        warm = starts_warm(scaler, inputs[0].values[0])
-        if weighters and warm:
-            if scaler not in self._starts:
-                self.fit(method.rpartition("+")[2])
-            inputs.append(self._starts[scaler])
+        *weighted, scaled = fit_steps(
+            (*weighters, scaler), self._protocol, partial(self._run, method)
+        )
+        if not weighted:
+            return scaled
+        places = product(range(self._backbones.config.splits), range(scaled.runs))
+        fits: list[Fit] = [
+            scaled.at(*place)._replace(edge_weights=weighted[-1].at(*place).edge_weights)
+            for place in places
+        ]
+        return replace(scaled, values=fits)
+
+    def _problems(self, before: Batch | None) -> Batch:
+        own = [replace(problem, protocol=self._protocol) for problem in self._backbones.problems]
+        if before is None:
+            return Batch(own, 1, 0.0)
+        return replace(
+            before, values=[fit.onto(own[i // before.runs]) for i, fit in enumerate(before.values)]
+        )
+
+    def _run(self, method: str, step: Step, before: Batch | None, start: Batch | None) -> Batch:
+        if (step, before) in self._kept:
+            return self._kept[step, before]
+        problems, starts = self._problems(before), []
+        scaler = step if isinstance(step, Calibrator) else None
+        if scaler and scaler.uses_folds and not before:
+            pairs = zip(problems.values, self._backbones.folds, strict=True)
+            problems = replace(problems, values=[replace(p, folds=folds) for p, folds in pairs])
+        if start:
+            starts = [replace(start, values=[fit.state for fit in start.values])]
         # A scaler that can be refitted is fitted by gradient steps, and so sees the model's noise.
-        noisy = self._protocol.model_dropout and scaler.refit is not None
-        calls, runs = self._calls(scaler.random or noisy, *inputs)
-        first_state = getattr(scaler.fit, "first_state", None)
-        if warm and not weighters and first_state and scaler.fit is scaler.refit:
-            starts, _ = replace(self._stages, show=False).run(method, first_state, calls)
-            calls = [(*call, start) for call, start in zip(calls, starts, strict=True)]
-        fits, seconds = self._stages.run(method, _scaling(scaler), calls)
-        if weighters:
-            fits = [
-                fit._replace(edge_weights=calls[i][1].multipliers) for i, fit in enumerate(fits)
-            ]
-        elif warm:
-            self._starts[scaler] = Batch([fit.state for fit in fits], runs, seconds)
-        return Batch(fits, runs, seconds + sum(batch.seconds for batch in inputs))
+        refits = bool(scaler and scaler.refit)
+        calls, runs = self._calls(
+            step.random or (refits and self._protocol.model_dropout), problems, *starts
+        )
+        is_start = refits and self._protocol.warm_start and not before
+        if is_start and scaler and scaler.first_state:
+            states, _ = replace(self._stages, show=False).run(method, scaler.first_state, calls)
+            calls = [(*call, state) for call, state in zip(calls, states, strict=True)]
+        label = f"{step.name} edges" if not scaler else method if before else scaler.name or method
+        fits, seconds = self._stages.run(label, fitting(step), calls)
+        batch = Batch(fits, runs, seconds + sum(own.seconds for own in (problems, *starts)))
+        if is_start or not scaler:
+            self._kept[step, before] = batch
+        return batch
 
     def _calls(self, random: bool, *inputs: Batch) -> tuple[list[tuple], int]:
         config = self._backbones.config

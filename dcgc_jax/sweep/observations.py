@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.calibrators import Problem
-from dcgc_jax.models.optimise import cross_entropy
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.details import edge_kinds
 from dcgc_jax.sweep.methods import MethodFitter
@@ -27,7 +26,7 @@ def edge_gradients(problem: Problem, labels: jax.Array, mask: jax.Array) -> jax.
     """
 
     def loss(multipliers: jax.Array) -> jax.Array:
-        return jnp.where(mask, cross_entropy(problem.frozen(multipliers), labels), 0).sum()
+        return jnp.where(mask, problem.target.loss(problem.frozen(multipliers), labels), 0).sum()
 
     return jnp.abs(jax.grad(loss)(problem.multipliers))
 

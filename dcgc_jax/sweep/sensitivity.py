@@ -9,7 +9,7 @@ import numpy as np
 
 from dcgc_jax.calibrators import Problem
 from dcgc_jax.calibrators.decisive import DECISIVE
-from dcgc_jax.calibrators.homophily import homophily_weights
+from dcgc_jax.calibrators.homophily import HOMOPHILY
 from dcgc_jax.calibrators.protocols import FAIR
 from dcgc_jax.calibrators.temperature import exact_temperature
 from dcgc_jax.sweep.backbones import Backbones
@@ -18,16 +18,14 @@ from dcgc_jax.sweep.progress import Stages
 from dcgc_jax.sweep.scoring import score
 
 
-def _scaled_logits(problem: Problem, alpha: jax.Array, beta: jax.Array) -> jax.Array:
-    logits = problem.reweighted(
-        homophily_weights(problem.graph, problem.logits, alpha, beta)
-    ).logits
+def _scaled_logits(problem: Problem, point: jax.Array) -> jax.Array:
+    logits = problem.reweighted(HOMOPHILY.apply(point, problem)).logits
     val = problem.val
     return logits / exact_temperature(val.take(logits), val.take(problem.labels), val.mask)
 
 
 def _grid_logits(problem: Problem, grid: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda point: _scaled_logits(problem, point[0], point[1]), grid)
+    return jax.lax.map(lambda point: _scaled_logits(problem, point), grid)
 
 
 def sensitivity(backbones: Backbones, fitter: MethodFitter, stages: Stages) -> dict[str, Any]:

@@ -58,5 +58,5 @@ def register(monkeypatch):
     """`register_calibrator`, undone after the test."""
     from dcgc_jax.calibrators import registry
 
-    monkeypatch.setattr(registry, "_SCALERS", dict(registry._SCALERS))
+    monkeypatch.setattr(registry, "_REGISTERED", {})
     return registry.register_calibrator

@@ -5,9 +5,6 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
-
 from dcgc_jax.benchmark.calibration import METHODS, Problem, decisive, methods
 from dcgc_jax.benchmark.calibration.homophily import homophily_weights
 from dcgc_jax.benchmark.calibration.mix import deal, fit_views
@@ -15,6 +12,9 @@ from dcgc_jax.benchmark.calibration.part import Graphs, positions, select
 from dcgc_jax.benchmark.calibration.similar import fit_similar
 from dcgc_jax.benchmark.calibration.temperature import tempered_nll
 from dcgc_jax.benchmark.calibration.views import reverse_edges
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
 from dcgc_jax.benchmark.models import build_model
 from dcgc_jax.benchmark.models.registry import variable_shapes
 from dcgc_jax.benchmark.settings import default_schedule

@@ -64,7 +64,7 @@ def test_vmap_equals_map():
 
 
 def test_a_registered_calibrator_runs_alone_and_after_dcgc(monkeypatch):
-    monkeypatch.setattr(registry, "_SCALERS", dict(registry._SCALERS))
+    monkeypatch.setattr(registry, "_REGISTERED", {})
     flat = Calibrator(lambda key, problem: 0.0, lambda state, problem: state * problem.logits)
     register_calibrator("flat", flat)
     np.testing.assert_allclose(column(tiny.sweep(methods="flat,dcgc+flat"), "nll"), np.log(3), 1e-5)

@@ -1,119 +1,116 @@
-"""All the views of one problem, and the rows that the mix is fitted on."""
+"""The views of one problem in standard units, and the rows that the mix is fitted on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.calibrators.auto.feature_views import FEATURE_VIEWS, feature_views
-from dcgc_jax.calibrators.auto.label_views import label_views
-from dcgc_jax.calibrators.auto.logit_views import (
-    Smoothers,
-    logit_views,
-    make_smoothers,
-    probe_model,
-)
-from dcgc_jax.calibrators.auto.mix import biases_and_priors
-from dcgc_jax.calibrators.auto.sample import Sample, draw_sample
-from dcgc_jax.calibrators.base import Problem
-from dcgc_jax.calibrators.learnt_homophily import logit_spread
+from dcgc_jax.calibrators.auto.sample import draw_sample
+from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.platt import Affine
+from dcgc_jax.calibrators.scene import Scene, shared
+from dcgc_jax.problem.numerics import Array, each, switch
+from dcgc_jax.problem.target import SOFTMAX
 
-# The views that are predictions in their own right; the others are corrections.
-PREDICTING = (
-    "logits",
-    "probabilities",
-    "neighbours' predictions",
-    "diffused predictions",
-    "no edges",
-    "diffused labels",
-    *FEATURE_VIEWS,
-)
-
-
-class Views(NamedTuple):
-    """Class scores by name, the logits first. None depends on its own node's label."""
-
-    everywhere: dict[str, jax.Array]  # [N, K]
-    by_round: dict[str, jax.Array]  # [R, n, K] for those that are built from labels
-    sample: Sample
-    smooth: Smoothers
+_MAX_BIASES = 64  # with more classes, a bias for each costs more than it gives
 
 
 class Design(NamedTuple):
-    """The arguments of `fit_mix`. The columns are the scaled views, then a bias per class."""
+    """What `fit_mix` fits on."""
 
-    rows: jax.Array
-    offset: jax.Array
-    labels: jax.Array
-    held_out: jax.Array
-    priors: jax.Array
-
-
-def build_views(problem: Problem, spread: jax.Array) -> Views:
-    """Every view that the problem allows, with the logits in units of `spread`."""
-    graph, logits = problem.graph, problem.logits
-    sample, smooth = draw_sample(problem), make_smoothers(graph)
-    probes = None if problem.model is None else probe_model(problem.model, graph, logits)
-    labelled = label_views(problem, sample, smooth)
-    if problem.features is not None:
-        labelled |= feature_views(problem.features, sample, smooth, logits.shape[1])
-    everywhere = logit_views(smooth, logits, probes, spread)
-    everywhere |= {name: view.everywhere for name, view in labelled.items()}
-    return Views(everywhere, {n: view.by_round for n, view in labelled.items()}, sample, smooth)
+    columns: Array  # [R, D, n, K] the views as each round sees them
+    offset: Array  # [n, K] added to the mix
+    biased: Array | None  # [K] 1 where the mix has a bias
+    labels: Array  # [n, ...]
+    held_out: Array  # [R, n] each round's held-out rows; the last round has none
 
 
-def view_scale(view: jax.Array) -> jax.Array:
-    """A centred view's standard deviation, with a floor so that rounding noise stays small."""
-    return jnp.maximum(jnp.sqrt((view**2).mean()), 1e-3)
+@shared
+def _scores(scene: Scene, view: View) -> Array:
+    return view.scores(scene)
 
 
-def cross_fits(problem: Problem, sample: Sample) -> bool:
-    """Whether training nodes join the fitting rows."""
-    return bool(problem.folds) and len(sample.nodes) > sample.n_val
+def _middle(scene: Scene, view: View) -> Array:
+    """[K]: a sigmoid's views are centred for each label; a softmax's already are for each row."""
+    if scene.target == SOFTMAX:
+        return np.float32(0)
+    return scene.frozen(f"{view.id}.middle", lambda: _scores(scene, view).mean(0))
 
 
-def build_design(problem: Problem, views: Views) -> Design:
+def unit_of(scene: Scene, view: View) -> Array:
+    """The view's standard deviation at the fit, with a floor so that rounding noise stays small."""
+
+    def estimate() -> Array:
+        centred = _scores(scene, view) - _middle(scene, view)
+        return scene.xp.maximum(scene.xp.sqrt((centred**2).mean()), 1e-3)
+
+    return scene.frozen(f"{view.id}.unit", estimate)
+
+
+def standard(scene: Scene, view: View, scores: Array | None = None) -> Array:
+    """The view, or other `scores` of it, in its standard units."""
+    scores = _scores(scene, view) if scores is None else scores
+    return (scores - _middle(scene, view)) / unit_of(scene, view)
+
+
+def resting_bias(scene: Scene, plain: Affine) -> Array:
+    """[K]: what the mix adds before its own bias, so that with the logits alone it is `plain`.
+
+    Sigmoids thus start from Platt's biases, which have seen every validation row.
+    """
+    logits = scene.target.scores(scene.bounded("logits", scene.problem.logits))
+    return plain.bias if scene.target == SOFTMAX else plain(logits.mean(0))
+
+
+def cross_fits(scene: Scene) -> bool:
+    """Whether training rows join the fitting rows."""
+    sample = draw_sample(scene)
+    return bool(scene.problem.folds) and len(sample.nodes) > sample.n_val
+
+
+def build_design(scene: Scene, views: list[View], plain: Affine) -> Design:
     """Validation rows under the frozen model, and training rows under models that skipped them."""
-    sample, n_class = views.sample, problem.logits.shape[1]
-    unseen = _fold_views(problem, views) if cross_fits(problem, sample) else {}
+    xp, sample, n_column = scene.xp, draw_sample(scene), scene.problem.logits.shape[1]
+    unseen = _fold_views(scene, [v for v in views if not v.by_round]) if cross_fits(scene) else {}
     n_row = len(sample.nodes) if unseen else sample.n_val
-    held_out = sample.rounds[:, :n_row]
-    columns: list[jax.Array | np.ndarray] = []
-    for name, view in views.everywhere.items():
-        if name in views.by_round:
-            column = views.by_round[name][:, :n_row] / view_scale(view)
+    held_out, labels, columns = sample.rounds[:, :n_row], sample.labels[:n_row], []
+    for view in views:
+        if view.by_round:
+            column = standard(scene, view, view.by_round(scene)[:, :n_row])
         else:
-            column = view[sample.nodes[: sample.n_val]] / view_scale(view)
-            column = jnp.concatenate([column, unseen[name]]) if unseen else column
-        columns.append(column)
-    # Validation rows choose among the classes that the validation nodes have.
-    present = (sample.labels[: sample.n_val, None] == np.arange(n_class)).any(0)
-    barred = (np.arange(n_row) < sample.n_val)[:, None] & ~present & (present.sum() > 1)
-    biases, priors = biases_and_priors([name in PREDICTING for name in views.everywhere], present)
-    columns += biases
-    rows = jnp.stack([jnp.broadcast_to(c, (*held_out.shape, n_class)) for c in columns], axis=-1)
-    offset = jnp.where(barred, -1e4, 0.0)
-    return Design(rows, offset, sample.labels[:n_row], jnp.asarray(held_out), jnp.asarray(priors))
+            column = standard(scene, view, _scores(scene, view)[sample.nodes[: sample.n_val]])
+            column = xp.concatenate([column, unseen[view.id]]) if unseen else column
+        columns.append(xp.broadcast_to(column, (*held_out.shape, n_column)))
+
+    offset, biased = scene.problem.val_offset, xp.ones(n_column, np.float32)
+    if scene.target == SOFTMAX:
+        # Validation rows choose among the classes that they have, and a class that they lack rules
+        # out biases: the fit must not learn that it never occurs.
+        present = (labels[: sample.n_val, None] == np.arange(n_column)).any(0)
+        offset = offset - np.float32(1e4) * (~present & (present.sum() > 1))
+        biased = biased * present.all()
+    offset = resting_bias(scene, plain) + (np.arange(n_row) < sample.n_val)[:, None] * offset
+    biased = biased if n_column <= _MAX_BIASES else None
+    return Design(xp.stack(columns, axis=1), offset, biased, labels, held_out)
 
 
-def _fold_views(problem: Problem, views: Views) -> dict[str, jax.Array]:
-    """The scaled label-free views of the sample's training nodes, each under its fold's model."""
-    graph, nodes = problem.graph, views.sample.nodes[views.sample.n_val :]
+def _fold_views(scene: Scene, views: list[View]) -> dict[str, Array]:
+    """The label-free views of the sample's training rows, each under its fold's model."""
+    xp, problem, sample = scene.xp, scene.problem, draw_sample(scene)
+    nodes, neighbours = sample.nodes[sample.n_val :], scene.neighbours
     # One function of the fold's number, so that only the models themselves compile several times.
     models = [lambda multipliers, fold=fold: fold.model(multipliers) for fold in problem.folds]
 
-    def rows(index: jax.Array, held_out: jax.Array) -> dict[str, jax.Array]:
-        def model(multipliers: jax.Array) -> jax.Array:
-            return jax.lax.switch(index, models, multipliers)
+    def rows(given: tuple[Array, Array]) -> dict[str, Array]:
+        index, held_out = given
 
-        logits = model(problem.multipliers)
-        probes = None if problem.model is None else probe_model(model, graph, logits)
-        own = logit_views(views.smooth, logits, probes, logit_spread(logits))
-        return {
-            n: jnp.where(held_out[:, None], v[nodes] / view_scale(v), 0) for n, v in own.items()
-        }
+        def model(multipliers: Array) -> Array:
+            return switch(index, models, multipliers)
 
-    held_out = jnp.stack([fold.held_out[nodes] for fold in problem.folds])
-    parts = jax.lax.map(lambda args: rows(*args), (jnp.arange(len(models)), held_out))
-    return {name: part.sum(0) for name, part in parts.items()}
+        own = Scene(replace(problem, logits=model(problem.multipliers), model=model))  # type: ignore[arg-type]
+        own.neighbours = neighbours
+        return {v.id: xp.where(held_out[:, None], standard(own, v)[nodes], 0) for v in views}
+
+    held_out = xp.stack([fold.held_out[nodes] for fold in problem.folds])
+    parts = each(rows, (xp.arange(len(models)), held_out))
+    return {id: part.sum(0) for id, part in parts.items()}

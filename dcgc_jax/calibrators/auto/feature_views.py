@@ -1,124 +1,147 @@
-"""Views from the labels of nodes with similar features, by kernel ridge regression.
+"""Views from the labels of rows with similar features, by kernel ridge regression.
 
 With A = (Gram + ridge · I)⁻¹, the prediction for row i from all other rows is
-−Σ_{j≠i} A_ij y_j / A_ii. So leaving a node's own label out costs nothing.
+−Σ_{j≠i} A_ij y_j / A_ii. So leaving a row's own label out costs nothing.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve, solve_triangular
+import numpy as np
 
-from dcgc_jax.calibrators.auto.logit_views import Smoothers, centre
-from dcgc_jax.calibrators.auto.sample import N_FOLD, LabelView, Sample
-from dcgc_jax.models.features import Features, map_values, num_features, project, transpose
+from dcgc_jax.calibrators.auto.embedding import embedding
+from dcgc_jax.calibrators.auto.sample import N_FOLD, draw_sample, places
+from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.neighbours import inverse_root
+from dcgc_jax.calibrators.scene import Scene, shared
+from dcgc_jax.problem.numerics import (
+    Array,
+    each,
+    invert_positive,
+    last_sum,
+    namespace,
+    put,
+)
 
-FEATURE_VIEWS = ("own features", "local features", "diffused features", "linear in features")
-_WIDTH = 256
-_BLOCK = 2048  # nodes whose kernel rows exist at one time
+_BLOCK = 2048  # rows whose kernel values exist at one time
 
 
 class _Kernel(NamedTuple):
-    points: jax.Array  # [N, D]
+    points: Callable[[Scene], Array]  # [N, D]
     ridge: float
     linear: bool = False  # ⟨x, y⟩; otherwise exp(⟨x, y⟩ − 1), a Gaussian on unit vectors
 
-    def between(self, x: jax.Array, anchors: jax.Array) -> jax.Array:
-        return x @ anchors.T if self.linear else jnp.exp(x @ anchors.T - 1)
+    def between(self, x: Array, anchors: Array) -> Array:
+        return x @ anchors.T if self.linear else namespace(x).exp(x @ anchors.T - 1)
 
-    def predict(self, anchors: jax.Array, dual: jax.Array) -> jax.Array:
+    def predict(self, x: Array, anchors: Array, dual: Array) -> Array:
         if self.linear:
-            return self.points @ (anchors.T @ dual)
-        n_node, width = self.points.shape
-        size = -(-n_node // -(-n_node // _BLOCK))
-        blocks = jnp.pad(self.points, ((0, -n_node % size), (0, 0))).reshape(-1, size, width)
-        out = jax.lax.map(lambda block: self.between(block, anchors) @ dual, blocks)
-        return out.reshape(-1, dual.shape[1])[:n_node]
+            return x @ (anchors.T @ dual)
+        size = -(-len(x) // -(-len(x) // _BLOCK))
+        blocks = namespace(x).pad(x, ((0, -len(x) % size), (0, 0))).reshape(-1, size, x.shape[1])
+        out = each(lambda block: self.between(block, anchors) @ dual, blocks)
+        return out.reshape(-1, dual.shape[1])[: len(x)]
 
 
-def _inverse_root(x: jax.Array) -> jax.Array:
-    return jnp.where(x > 0, jax.lax.rsqrt(jnp.where(x > 0, x, 1)), 0)
+def regress(gram: Array, targets: Array) -> tuple[Array, Array]:
+    """Each round's [n, K] dual weights, and its predictions from all rows but one's own."""
+    xp, n_row = namespace(gram), len(gram)
+    inverse = invert_positive(gram)
+    diagonal = xp.diagonal(inverse)[:, None]
+
+    def without(fold: Array) -> tuple[Array, Array]:
+        """Dropping the rows F turns A into A − A_Fᵀ (A_FF)⁻¹ A_F."""
+        held = fold + np.arange(0, n_row, N_FOLD)
+        y, rows = put(targets, held, 0), inverse[held]
+        solved = invert_positive(rows[:, held]) @ rows
+        dual = put(inverse @ y - rows.T @ (solved @ y), held, 0)
+        remaining = put(diagonal - (solved * rows).sum(0)[:, None], held, 1)
+        return dual, put(y - dual / remaining, held, -(solved @ y))
+
+    whole = inverse @ targets, -((inverse - xp.diag(diagonal[:, 0])) @ targets) / diagonal
+    parts = each(without, xp.arange(N_FOLD))
+    duals, rounds = (xp.concatenate([a, b[None]]) for a, b in zip(parts, whole, strict=True))
+    return duals, rounds
 
 
-def _unit(x: jax.Array) -> jax.Array:
-    return x * _inverse_root((x**2).sum(1, keepdims=True))
+@shared
+def _regression(scene: Scene, kernel: _Kernel) -> tuple[Array, Array, Array]:
+    """The anchors' points, and the results of `regress` on their labels."""
+    sample, target, xp = draw_sample(scene), scene.target, scene.xp
+    nodes, real, labels = (x[: sample.n_anchor] for x in sample[:3])
+    anchors = kernel.points(scene)[nodes]
+    gram = xp.where(real & real[:, None], kernel.between(anchors, anchors), 0)
+    targets = target.columns(target.one_hot(labels, scene.problem.logits.shape[1]))
+    return anchors, *regress(gram + kernel.ridge * xp.eye(len(gram), dtype=gram.dtype), targets)
 
 
-def embed(features: Features, propagate: Callable[[jax.Array], jax.Array]) -> jax.Array:
-    """[N, ≤ 256]: TF-IDF rows of unit length, centred, in the subspace that the graph keeps best.
+def _view(id: str, description: str, kernel: _Kernel, *needs: str, **more: Any) -> View:
+    def fit(scene: Scene) -> tuple[Array, Array, Array]:
+        anchors, duals, rounds = _regression(scene, kernel)
+        if kernel.linear:  # its anchors matter only through one matrix
+            return (
+                scene.xp.eye(anchors.shape[1], dtype=np.float32),
+                anchors.T @ duals[-1],
+                rounds[-1],
+            )
+        return anchors, duals[-1], rounds[-1]
 
-    That subspace comes from two power iterations on Xᵀ P X. Sparse features stay sparse.
-    """
-    flipped, n_node = transpose(features), num_features(transpose(features))
-    ones = jnp.ones((n_node, 1), jnp.float32)
-    count = project(map_values(flipped, lambda x: (x != 0).astype(x.dtype)), ones)
-    energy = project(map_values(flipped, jnp.square), ones)
-    columns = (1 + jnp.log((1 + n_node) / (1 + count))) * jnp.sqrt(count) * _inverse_root(energy)
-    rows = _inverse_root(project(map_values(features, jnp.square), columns**2))
+    def scores(scene: Scene) -> Array:
+        anchors, dual, left_out = scene.frozen(id, lambda: fit(scene))
+        place, predicted = places(scene), kernel.predict(kernel.points(scene), anchors, dual)
+        anchored = ((place >= 0) & (place < len(left_out)))[:, None]
+        own = left_out[place.clip(0, len(left_out) - 1)]
+        return scene.target.centre(scene.xp.where(anchored, own, predicted))
 
-    def times(basis: jax.Array) -> jax.Array:
-        x = rows * project(features, columns * basis)
-        return x - x.mean(0)
+    def by_round(scene: Scene) -> Array:
+        (anchors, duals, rounds), sample = _regression(scene, kernel), draw_sample(scene)
+        if len(others := sample.nodes[sample.n_anchor :]):
+            wide = duals.swapaxes(0, 1).reshape(len(anchors), -1)
+            more = kernel.predict(kernel.points(scene)[others], anchors, wide)
+            more = more.reshape(len(others), len(duals), -1).swapaxes(0, 1)
+            rounds = scene.xp.concatenate([rounds, more], axis=1)
+        return scene.target.centre(rounds)
 
-    def iterate(_: jax.Array, basis: jax.Array) -> jax.Array:
-        x = propagate(times(basis))
-        return jnp.linalg.qr(columns * project(flipped, rows * (x - x.mean(0))))[0]
-
-    if len(columns) <= _WIDTH:
-        return times(jnp.eye(len(columns), dtype=jnp.float32))
-    start = jax.random.rademacher(jax.random.key(0), (len(columns), _WIDTH), jnp.float32)
-    return times(jax.lax.fori_loop(0, 2, iterate, start))
-
-
-def feature_views(
-    features: Features, sample: Sample, smooth: Smoothers, n_class: int
-) -> dict[str, LabelView]:
-    """One view per kernel, each regressing the sample's centred one-hot labels."""
-    x = embed(features, smooth.gcn)
-    around = smooth.mean(x)
-    pair = jnp.concatenate([x, around], axis=1) * _inverse_root((x**2).sum(1).mean())
-    kernels = (
-        _Kernel(_unit(x), 0.5),
-        _Kernel(jnp.concatenate([_unit(x), _unit(around)], axis=1) * 0.5**0.5, 0.5),
-        _Kernel(_unit(smooth.diffuse(smooth.gcn(x), 5, restart=0.2)), 1.0),
-        _Kernel(jnp.pad(pair, ((0, 0), (0, 1)), constant_values=1), 2.0, linear=True),
-    )
-    targets = centre(jax.nn.one_hot(sample.labels, n_class, dtype=x.dtype))
-    both_real, eye = sample.real & sample.real[:, None], jnp.eye(len(targets), dtype=x.dtype)
-    anchors = [kernel.points[sample.nodes] for kernel in kernels]
-    grams = [
-        jnp.where(both_real, kernel.between(own, own), 0) + kernel.ridge * eye
-        for kernel, own in zip(kernels, anchors, strict=True)
-    ]
-    duals, held_out = jax.lax.map(lambda gram: _regress(gram, targets), jnp.stack(grams))
-    return {
-        name: LabelView(sample.put(kernel.predict(own, dual), rounds[-1]), rounds)
-        for name, kernel, own, dual, rounds in zip(
-            FEATURE_VIEWS, kernels, anchors, duals, held_out, strict=True
-        )
-    }
+    needs = "features", "labels", *needs
+    return View(id, description, scores, needs, predicts=True, by_round=by_round, **more)
 
 
-def _regress(gram: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """A y, and [N_FOLD + 1, n, K] predictions from all rows but one's own and those held out."""
-    n_row = len(gram)
-    eye = jnp.eye(n_row, dtype=gram.dtype)
-    inverse = cho_solve((jnp.linalg.cholesky(gram, symmetrize_input=False), True), eye)
-    diagonal = jnp.diagonal(inverse)[:, None]
+def _unit(x: Array) -> Array:
+    return x * inverse_root(last_sum(x**2))
 
-    def without(fold: jax.Array) -> jax.Array:
-        """Dropping the rows F turns A into A − BᵀB, where B = chol(A_FF)⁻¹ A_F."""
-        held = fold + jnp.arange(0, n_row, N_FOLD)
-        y, rows = targets.at[held].set(0), inverse[held]
-        factor = jnp.linalg.cholesky(rows[:, held])
-        b = solve_triangular(factor, rows, lower=True)
-        by = b @ y
-        remaining = diagonal - (b**2).sum(0)[:, None]
-        kept = y - (inverse @ y - (by.T @ b).T) / remaining.at[held].set(1)
-        return kept.at[held].set(-solve_triangular(factor, by, lower=True, trans=1))
 
-    others = -((inverse * (1 - eye)) @ targets) / diagonal
-    rounds = jnp.concatenate([jax.lax.map(without, jnp.arange(N_FOLD)), others[None]])
-    return inverse @ targets, rounds
+@shared
+def _around(scene: Scene) -> Array:
+    return scene.neighbours.mean(embedding(scene))
+
+
+@shared
+def _own(scene: Scene) -> Array:
+    return _unit(embedding(scene))
+
+
+@shared
+def _local(scene: Scene) -> Array:
+    return scene.xp.concatenate([_own(scene), _unit(_around(scene))], axis=1) * 0.5**0.5
+
+
+@shared
+def _diffused(scene: Scene) -> Array:
+    neighbours = scene.neighbours
+    return _unit(neighbours.diffuse(neighbours.gcn(embedding(scene)), 5, restart=0.2))
+
+
+@shared
+def _linear(scene: Scene) -> Array:
+    xp, x = scene.xp, embedding(scene)
+    scale = scene.frozen("features.scale", lambda: inverse_root(last_sum(x**2).mean()))
+    parts = [x, _around(scene)] if "nodes" in scene.problem.rows.offers else [x]
+    return xp.concatenate([*(scale * part for part in parts), xp.ones_like(x[:, :1])], axis=1)
+
+
+VIEWS = (
+    _view("features.own", "own features", _Kernel(_own, 0.5)),
+    _view("features.local", "local features", _Kernel(_local, 0.5), "nodes", hops=1),
+    _view("features.diffused-6", "diffused features", _Kernel(_diffused, 1.0), "nodes", hops=6),
+    _view("features.linear", "linear in features", _Kernel(_linear, 2.0, linear=True), hops=1),
+)

@@ -4,35 +4,81 @@ A label that spreads for two steps or more comes back to its own node. So each g
 nodes spreads its labels apart from the others, and a node adds up every group but its own.
 """
 
-import jax
-import jax.numpy as jnp
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
-from dcgc_jax.calibrators.auto.logit_views import Smoothers, centre
-from dcgc_jax.calibrators.auto.sample import N_FOLD, N_GROUP, LabelView, Sample
-from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.calibrators.auto.logit_views import log_shares
+from dcgc_jax.calibrators.auto.sample import N_FOLD, N_GROUP, draw_sample, places
+from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.scene import Scene, shared
+from dcgc_jax.problem.numerics import Array, scan
 
-LABEL_VIEWS = ("neighbours' labels", "diffused labels")
+_VISIBLE = (np.arange(N_GROUP) % N_FOLD != np.arange(N_FOLD + 1)[:, None]).astype(np.float32)
 
 
-def label_views(problem: Problem, sample: Sample, smooth: Smoothers) -> dict[str, LabelView]:
-    """The neighbours' mean one-hot label, and the logarithm of the diffused labels."""
-    known = problem.labels >= 0
-    one_hot = jax.nn.one_hot(problem.labels, problem.logits.shape[1], dtype=problem.logits.dtype)
-    row_group = jnp.arange(len(sample.nodes)) % N_GROUP
-    group = sample.put(jnp.where(known, jnp.cumsum(known) % N_GROUP, -1), row_group)
+@shared
+def _spread(scene: Scene, spread: Callable[..., Array], *variant: str) -> tuple[Array, Array]:
+    """[N, G, C] labels after the linear map `spread`, and [N_GROUP, n, G, C] on the sample."""
+    xp, problem, place = scene.xp, scene.problem, places(scene)
+    one_hot = scene.target.one_hot(problem.labels, problem.logits.shape[1])
+    group = xp.where(place >= 0, place % N_GROUP, -1)[:, None, None]
+    nodes = draw_sample(scene).nodes if problem.places is None else np.zeros(0, int)
+    _ = scene.neighbours  # built outside the loop
 
-    def add_group(total: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
-        member = (group == index)[:, None]
-        labels = jnp.where(member, one_hot, 0)
-        spread = jnp.where(member, 0, jnp.stack([smooth.mean(labels), smooth.diffuse(labels, 8)]))
-        return total + spread, spread[:, sample.nodes]
+    def add_group(total: Array, index: Array) -> tuple[Array, Array]:
+        member = group == index
+        own = xp.where(member, 0, spread(scene, xp.where(member, one_hot, 0), *variant))
+        return total + own, own[nodes]
 
-    start = jnp.zeros((2, *one_hot.shape), one_hot.dtype)
-    everywhere, by_group = jax.lax.scan(add_group, start, jnp.arange(N_GROUP))
-    visible = np.arange(N_GROUP) % N_FOLD != np.arange(N_FOLD + 1)[:, None]
-    by_round = jnp.einsum("rg,gvnk->vrnk", visible.astype(np.float32), by_group)
-    floor = 0.02 * known.mean() + 1e-12
-    near = LabelView(centre(everywhere[0]), centre(by_round[0]))
-    far = LabelView(*(centre(jnp.log(x[1] + floor)) for x in (everywhere, by_round)))
-    return dict(zip(LABEL_VIEWS, (near, far), strict=True))
+    return scan(add_group, xp.zeros_like(one_hot), np.arange(N_GROUP))
+
+
+def label_view(
+    id: str,
+    description: str,
+    spread: Callable[..., Array],
+    finish: Callable[..., Array],
+    **more: Any,
+) -> View:
+    """`finish(scene, spread(scene, one-hot labels))`, for a `spread` that is linear in them."""
+
+    def scores(scene: Scene, *variant: str) -> Array:
+        return finish(scene, _spread(scene, spread, *variant)[0])
+
+    def by_round(scene: Scene, *variant: str) -> Array:
+        return finish(scene, scene.xp.tensordot(_VISIBLE, _spread(scene, spread, *variant)[1], 1))
+
+    return View(id, description, scores, by_round=by_round, **more)
+
+
+def as_shares(scene: Scene, labels: Array) -> Array:
+    return scene.target.scores(labels)
+
+
+def as_log_shares(scene: Scene, labels: Array) -> Array:
+    known = scene.target.known(scene.problem.labels)
+    share = scene.frozen("labels.share", lambda: known.mean(dtype=np.float32))
+    return log_shares(scene, labels, 0.02 * share + 1e-12)
+
+
+VIEWS = (
+    label_view(
+        "labels.near",
+        "neighbours' labels",
+        lambda scene, labels: scene.neighbours.mean(labels),
+        as_shares,
+        needs=("nodes", "labels"),
+        hops=1,
+    ),
+    label_view(
+        "labels.diffused-8",
+        "diffused labels",
+        lambda scene, labels: scene.neighbours.diffuse(labels, 8),
+        as_log_shares,
+        needs=("nodes", "labels"),
+        hops=8,
+        predicts=True,
+    ),
+)

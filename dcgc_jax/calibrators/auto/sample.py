@@ -1,55 +1,75 @@
-"""The labelled nodes that `auto` fits on, and how cross-validation divides them."""
+"""The labelled rows that `auto` fits on, and how cross-validation divides them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.calibrators.base import Problem
-from dcgc_jax.graph import Field
+from dcgc_jax.calibrators.scene import Scene, shared
+from dcgc_jax.problem.numerics import Array, namespace, put
+from dcgc_jax.problem.rows import Batched
 
 N_GROUP = 10
-N_FOLD = 5  # row i is in group i % N_GROUP and in fold i % N_FOLD, so a fold is whole groups
-MAX_ROWS = 2100  # the feature views take time cubic in the number of rows
+N_FOLD = 5  # place i is in group i % N_GROUP and in fold i % N_FOLD, so a fold is whole groups
+MAX_ANCHORS = 2100  # the feature views take time cubic in their number
+MAX_VALUES = 2**17  # validation rows × columns; more would add time and hardly any precision
 
 
 class Sample(NamedTuple):
-    """Validation nodes, then training nodes; each part is padded to whole groups."""
+    """Validation rows, then training rows. The first `n_anchor` of them anchor the regressions."""
 
-    nodes: jax.Array  # [n]
-    real: jax.Array  # [n] False on padding
-    labels: jax.Array  # [n] −1 on padding
+    nodes: Array  # [n] row numbers
+    real: Array  # [n] False on padding
+    labels: Array  # [n, ...] unknown on padding
+    folds: Array  # [n]
+    places: Array  # [N] an anchor's position, a higher number for other labelled rows, else −1
     n_val: int
+    n_anchor: int
 
     @property
-    def rounds(self) -> np.ndarray:
+    def rounds(self) -> Array:
         """[N_FOLD + 1, n]: the rows that each round holds out. The last holds out none."""
-        return np.arange(len(self.nodes)) % N_FOLD == np.arange(N_FOLD + 1)[:, None]
-
-    def put(self, into: jax.Array, rows: jax.Array) -> jax.Array:
-        """`into`, with the sample's nodes set to `rows`."""
-        return into.at[jnp.where(self.real, self.nodes, len(into))].set(rows, mode="drop")
+        return self.folds == np.arange(N_FOLD + 1)[:, None]
 
 
-class LabelView(NamedTuple):
-    """A view that is built from known labels, but never from a node's own."""
-
-    everywhere: jax.Array  # [N, K]
-    by_round: jax.Array  # [N_FOLD + 1, n, K] on the sample, without the round's held-out labels
+def _evenly(count: int, room: int) -> np.ndarray:
+    size = min(count, room)
+    return np.arange(size) * count // max(size, 1)
 
 
-def draw_sample(problem: Problem) -> Sample:
-    """All labelled nodes, or an evenly spaced `MAX_ROWS` of them, validation nodes first."""
+@shared
+def draw_sample(scene: Scene) -> Sample:
+    """All labelled rows, or as many as there is room for, evenly spaced."""
+    problem, xp = scene.problem, scene.xp
+    numbers = xp.arange(len(problem.labels))
 
-    def part(field: Field, room: int) -> tuple[jax.Array, jax.Array]:
-        assert field.outer.targets is not None
-        size = min(len(field.mask), room)
-        rows = np.arange(size) * len(field.mask) // max(size, 1)
-        padding = 0, -size % N_GROUP
-        return jnp.pad(field.outer.targets[rows], padding), jnp.pad(field.mask[rows], padding)
+    def part(field: Any, rows: np.ndarray) -> tuple[Array, Array]:
+        padding = 0, -len(rows) % N_GROUP
+        return xp.pad(field.take(numbers)[rows], padding), xp.pad(field.mask[rows], padding)
 
-    val = part(problem.val, MAX_ROWS)
-    train = part(problem.train, MAX_ROWS - len(val[0]) if problem.has_train else 0)
-    nodes, real = map(jnp.concatenate, zip(val, train, strict=True))
-    return Sample(nodes, real, jnp.where(real, problem.labels[nodes], -1), len(val[0]))
+    anchors = _evenly(len(problem.val.mask), MAX_ANCHORS)
+    others = np.setdiff1d(np.arange(len(problem.val.mask)), anchors)
+    room = max(MAX_VALUES // problem.logits.shape[1] - MAX_ANCHORS, 0)
+    val = part(problem.val, np.concatenate([anchors, others[_evenly(len(others), room)]]))
+    room = max(MAX_ANCHORS - len(val[0]), 0) * problem.has_train
+    train = part(problem.train, _evenly(len(problem.train.mask), room))
+    nodes, real = map(xp.concatenate, zip(val, train, strict=True))
+
+    n_anchor, known = min(len(nodes), MAX_ANCHORS), scene.target.known(problem.labels)
+    positions = np.arange(n_anchor)
+    places = xp.where(known, n_anchor + xp.cumsum(known), -1)
+    places = put(places, xp.where(real, nodes, len(places))[:n_anchor], positions)
+    folds = xp.concatenate([positions, places[nodes[n_anchor:]]]) % N_FOLD
+    if isinstance(problem.rows, Batched) and problem.rows.level != "graph":
+        folds = _by_owner(problem.rows.owners[nodes], folds)
+    labels = scene.target.only(problem.labels[nodes], real)
+    return Sample(nodes, real, labels, folds, places, len(val[0]), n_anchor)
+
+
+def _by_owner(owners: Array, folds: Array) -> Array:
+    """A graph's rows stay in one fold, unless there is only one graph."""
+    return namespace(owners).where((owners == owners[0]).all(), folds, owners % N_FOLD)
+
+
+def places(scene: Scene) -> Array:
+    """[N]: each labelled row's place in the fit, or −1."""
+    return draw_sample(scene).places if scene.problem.places is None else scene.problem.places

@@ -1,0 +1,34 @@
+"""Every view, and which of them a problem allows."""
+
+from dcgc_jax.calibrators.auto import (
+    batch_views,
+    feature_views,
+    label_views,
+    logit_views,
+    model_views,
+)
+from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.errors import InputError
+
+_FAMILIES = logit_views, model_views, batch_views, label_views, feature_views
+VIEWS: dict[str, View] = {view.id: view for family in _FAMILIES for view in family.VIEWS}
+
+
+def find_view(id: str) -> View:
+    """The view that a file calls `id`."""
+    family, colon, variant = id.partition(":")
+    if family not in VIEWS:
+        raise InputError(f"unknown view {id!r}; it may come from a later release")
+    return VIEWS[family].variant(variant) if colon else VIEWS[family]
+
+
+def views_for(problem: Problem, without: tuple[str, ...] = ()) -> list[View]:
+    """The views of a new fit, the logits first. `without` lists ids or needs to leave out."""
+    given = {name for name in ("model", "features") if getattr(problem, name) is not None}
+    offered = (problem.rows.offers | given | {problem.target.name}) - set(without)
+    views: list[View] = []
+    for view in VIEWS.values():
+        if offered.issuperset(view.needs) and not view.retired and view.id not in without:
+            views += map(view.variant, view.variants(problem)) if view.variants else [view]
+    return views

@@ -1,0 +1,53 @@
+"""Views of the model on other edge weights. They need no gradient."""
+
+from functools import partial
+
+from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.learnt_homophily import EDGE_STATISTICS
+from dcgc_jax.calibrators.scene import Scene, edge_statistics, shared, unit_logits
+from dcgc_jax.problem.numerics import Array, each, softmax
+
+EDGE_STEP = 0.5  # the model also runs with edge weights exp(EDGE_STEP · statistic)
+
+
+@shared
+def _probes(scene: Scene) -> list[Array]:
+    """The logits with no edges, then with the edges reweighted by each statistic, in h's units."""
+    xp, model = scene.xp, scene.problem.frozen
+    weights = xp.exp(EDGE_STEP * edge_statistics(scene).clip(-4, 4))
+    probes = each(model, xp.concatenate([xp.zeros_like(weights[:1]), weights]))
+    spread = scene.spread("logits", scene.bounded("logits", scene.problem.logits))
+    return [scene.bounded(f"probe-{i}", probe) / spread for i, probe in enumerate(probes)]
+
+
+def _neighbours_alone(scene: Scene) -> Array:
+    alone = _probes(scene)[0]
+    z = softmax(2 * alone / scene.spread("probe-0", alone))
+    return scene.target.scores(scene.neighbours.mean(z))
+
+
+def _change(index: int, scene: Scene) -> Array:
+    return scene.target.scores(_probes(scene)[index] - unit_logits(scene))
+
+
+EDGE_VIEWS = tuple(
+    View(f"model.by-{name.split()[0]}", f"edges by {name}", partial(_change, i), ("model",))
+    for i, name in enumerate(EDGE_STATISTICS, 1)
+)
+VIEWS = (
+    View(
+        "model.alone",
+        "no edges",
+        lambda scene: scene.target.scores(_probes(scene)[0]),
+        ("model",),
+        predicts=True,
+    ),
+    View(
+        "model.neighbours-alone",
+        "neighbours with no edges",
+        _neighbours_alone,
+        ("model", "neighbours"),
+        hops=1,
+    ),
+    *EDGE_VIEWS,
+)

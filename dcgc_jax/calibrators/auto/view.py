@@ -1,0 +1,51 @@
+"""What a view is."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from dcgc_jax.calibrators.base import Problem
+from dcgc_jax.problem.numerics import Array
+
+
+class View(NamedTuple):
+    """One way of scoring every row. No row's scores depend on its own label.
+
+    A saved calibrator holds a weight for the `id`, so what an id computes never changes. A better
+    version gets a new id, and the old one is `retired`.
+
+    Attributes:
+        id: Names it in files.
+        description: Names it for people. With `variants`, `{}` stands for the variant.
+        scores: `scene → [N, K]`. What it pools over rows goes through `scene.frozen`, so the same
+            function fits its statistics and applies them.
+        needs: What the problem must offer: `model`, `features`, a target's name, or something in
+            its rows' `offers`.
+        hops: How far from a row it reads the graph, beside what the model reads.
+        predicts: It is a prediction in its own right; otherwise a correction.
+        by_round: For a view of labels, `scene → [N_FOLD + 1, n, K]`: its scores on the sample,
+            each time without one round's held-out labels.
+        variants: For a family such as one view per relation, their names in a problem. Each has
+            the id `id:name`, and the functions take the name as a second argument.
+        retired: It serves old files, and new fits leave it out.
+    """
+
+    id: str
+    description: str
+    scores: Callable[..., Array]
+    needs: tuple[str, ...] = ()
+    hops: int = 0
+    predicts: bool = False
+    by_round: Callable[..., Array] | None = None
+    variants: Callable[[Problem], Iterable[str]] | None = None
+    retired: bool = False
+
+    def variant(self, name: str) -> "View":
+        """The member of a family."""
+        scores, by_round = self.scores, self.by_round
+        return self._replace(
+            id=f"{self.id}:{name}",
+            description=self.description.replace("{}", name),
+            scores=lambda scene: scores(scene, name),
+            by_round=(lambda scene: by_round(scene, name)) if by_round else None,
+            variants=None,
+        )

@@ -1,0 +1,140 @@
+"""Sums over a graph's edges, for JAX's arrays by the kernels and for NumPy's by SciPy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse
+
+from dcgc_jax.graph import Graph, edge_mean, in_degree, matmul, num_nodes, take, whole
+from dcgc_jax.graph.chunks import map_chunks
+from dcgc_jax.graph.kernel import sum_columns
+from dcgc_jax.problem.numerics import Array, last_sum, namespace, on_host, repeat
+
+_CHUNK_VALUES = 2**18
+
+
+class Neighbours(ABC):
+    """Linear maps of [N, ...] arrays, over each node's incoming edges and their weights.
+
+    Attributes:
+        degree: [N] the sum of those weights.
+        lacks_loop: [N] 1 where the node has no self-loop.
+    """
+
+    degree: Array
+    lacks_loop: Array
+
+    @abstractmethod
+    def _product(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def at_senders(self, x: Array) -> Array:
+        """[N] → [E]."""
+
+    @abstractmethod
+    def edge_mean(self, values: Array) -> Array:
+        """The mean of [E] `values`; 0 if there are no edges."""
+
+    @abstractmethod
+    def _square_distance(self, x: Array) -> Array: ...
+
+    def sum(self, x: Array) -> Array:
+        return self._product(x.reshape(len(x), -1)).reshape(x.shape)
+
+    def mean(self, x: Array) -> Array:
+        """0 for a node with no incoming edge."""
+        return self.sum(x) / per_row(namespace(x).where(self.degree > 0, self.degree, 1), x)
+
+    def gcn(self, x: Array) -> Array:
+        """Σ_u w_uv x_u / √(d_u d_v), once every node has a self-loop."""
+        scale = per_row(inverse_root(self.degree + self.lacks_loop), x)
+        x = scale * x
+        return scale * (self.sum(x) + per_row(self.lacks_loop, x) * x)
+
+    def diffuse(self, x: Array, steps: int, restart: float = 0.15) -> Array:
+        """Personalised PageRank: repeat y ← (1 − restart) P y + restart x."""
+        kept = restart * x
+        return repeat(steps, lambda y: (1 - restart) * self.gcn(y) + kept, x)
+
+    def distance(self, x: Array) -> Array:
+        """[E]: ‖x_u − x_v‖₂, with gradient 0 where the two are equal."""
+        square = self._square_distance(x.reshape(len(x), -1))
+        return square * inverse_root(square)
+
+
+class _Traced(Neighbours):
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._matrix = graph, whole(graph).outer.matrix(graph.edges)
+        self.degree, self.lacks_loop = in_degree(graph, graph.edges), graph.globals.lacks_loop
+
+    def _product(self, x: Array) -> Array:
+        return matmul(self._matrix, x)
+
+    def at_senders(self, x: Array) -> Array:
+        return take(x, self._graph.senders)
+
+    def edge_mean(self, values: Array) -> Array:
+        return edge_mean(self._graph, values)
+
+    def _square_distance(self, x: Array) -> Array:
+        def chunk(senders: Array, receivers: Array) -> Array:
+            return sum_columns((take(x, senders) - take(x, receivers)) ** 2)
+
+        return map_chunks(chunk, self._graph.senders, self._graph.receivers, width=x.shape[1])
+
+
+class _Eager(Neighbours):
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self.lacks_loop = graph, graph.globals.lacks_loop
+        self.degree = np.bincount(graph.receivers, graph.edges, num_nodes(graph)).astype(np.float32)
+
+    @cached_property
+    def _matrix(self) -> scipy.sparse.csr_array:
+        graph, shape = self._graph, (len(self.degree),) * 2
+        return scipy.sparse.csr_array((graph.edges, (graph.receivers, graph.senders)), shape)
+
+    def _product(self, x: Array) -> Array:
+        return self._matrix @ x
+
+    def at_senders(self, x: Array) -> Array:
+        return x[self._graph.senders]
+
+    def edge_mean(self, values: Array) -> Array:
+        return values.sum() / np.float32(max(len(values), 1))
+
+    def _square_distance(self, x: Array) -> Array:
+        def chunk(senders: Array, receivers: Array) -> Array:
+            return last_sum((x.take(senders, 0) - x.take(receivers, 0)) ** 2)[:, 0]
+
+        return in_chunks(chunk, self._graph.senders, self._graph.receivers, width=x.shape[1])
+
+
+def neighbours_in(graph: Graph) -> Neighbours:
+    return _Eager(graph) if on_host(graph.edges) else _Traced(graph)
+
+
+def in_chunks(function: Callable[..., np.ndarray], *columns: np.ndarray, width: int) -> np.ndarray:
+    """`function(*columns)` a few rows at a time, if it handles `width` values for each row."""
+    count = len(columns[0]) * width // _CHUNK_VALUES + 1
+    parts = zip(*(np.array_split(column, count) for column in columns), strict=True)
+    return np.concatenate([function(*own) for own in parts])
+
+
+def per_row(values: Array, x: Array) -> Array:
+    """[N] `values`, shaped to multiply the rows of `x`."""
+    return values.reshape(-1, *[1] * (x.ndim - 1))
+
+
+def inverse_root(x: Array) -> Array:
+    """x^(−1/2), and 0 at 0."""
+    xp = namespace(x)
+    return xp.where(x > 0, 1 / xp.sqrt(xp.where(x > 0, x, 1)), 0)
+
+
+def group_sum(x: np.ndarray, groups: np.ndarray, n_group: int) -> np.ndarray:
+    """[n_group, ...]: the sum of the rows of `x` in each group."""
+    parts = np.ones(len(x), x.dtype), groups, np.arange(len(x) + 1)
+    members = scipy.sparse.csc_array(parts, shape=(n_group, len(x)))
+    return (members @ x.reshape(len(x), -1)).reshape(n_group, *x.shape[1:])

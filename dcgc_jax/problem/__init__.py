@@ -1,0 +1,1 @@
+"""What is predicted, the target, and about what, the rows."""

@@ -1,0 +1,126 @@
+"""One source for two ways of running: traced by JAX, or at once by NumPy.
+
+A sweep repeats one program over many seeds, so compiling it pays. A single call of `calibrate` or
+`apply` would spend most of its time compiling. Code that takes its functions from `namespace` and
+its loops from here serves both, and the type of its arrays decides which.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.linalg
+
+Array: TypeAlias = Any  # of NumPy or of JAX
+
+
+def on_host(*trees: Any) -> bool:
+    """Whether no array in `trees` is JAX's."""
+    return not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: Any) -> Any:
+    """`numpy` or `jax.numpy`, whichever the arrays in `trees` call for."""
+    return np if on_host(trees) else jnp
+
+
+def either(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` compiled for JAX's arrays. For NumPy's it is, like JAX, silent about overflow."""
+    compiled, direct = jax.jit(function), np.errstate(all="ignore")(function)
+    return wraps(function)(lambda *args: (direct if on_host(args) else compiled)(*args))
+
+
+def while_loop(running: Callable[[Any], Any], step: Callable[[Any], Any], carry: Any) -> Any:
+    """As `jax.lax.while_loop`."""
+    if not on_host(carry):
+        return jax.lax.while_loop(running, step, carry)
+    while running(carry):
+        carry = step(carry)
+    return carry
+
+
+def repeat(count: int, step: Callable[[Any], Any], carry: Any) -> Any:
+    """`step` applied `count` times."""
+    return scan(lambda own, _: (step(own), None), carry, np.arange(count))[0]
+
+
+def scan(step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, xs: Any) -> tuple[Any, Any]:
+    """As `jax.lax.scan`."""
+    if not on_host(carry, xs):
+        return jax.lax.scan(step, carry, xs)
+    outputs = []
+    for i in range(len(jax.tree.leaves(xs)[0])):
+        carry, output = step(carry, jax.tree.map(lambda x, i=i: x[i], xs))
+        outputs.append(output)
+    return carry, jax.tree.map(lambda *own: np.stack(own), *outputs)
+
+
+def each(function: Callable[[Any], Any], xs: Any) -> Any:
+    """As `jax.lax.map`."""
+    return scan(lambda _, x: (None, function(x)), None, xs)[1]
+
+
+def switch(index: Array, functions: Sequence[Callable[[Any], Any]], x: Any) -> Any:
+    """As `jax.lax.switch`."""
+    return functions[index](x) if on_host(index) else jax.lax.switch(index, functions, x)
+
+
+def put(into: Array, index: Array, values: Array) -> Array:
+    """A copy of `into` with the rows `index` set to `values`. Rows past its end are dropped."""
+    if not on_host(into, index, values):
+        return jnp.asarray(into).at[index].set(values, mode="drop")
+    out, inside = into.copy(), index < len(into)
+    out[index[inside]] = values[inside] if np.ndim(values) else values
+    return out
+
+
+def last_sum(x: Array) -> Array:
+    """The sum over the last axis, kept. NumPy is ten times faster at it as a product."""
+    if not on_host(x) or not x.size:
+        return x.sum(-1, keepdims=True)
+    return (x.reshape(-1, x.shape[-1]) @ np.ones(x.shape[-1], x.dtype)).reshape(*x.shape[:-1], 1)
+
+
+def last_max(x: Array) -> Array:
+    """The maximum over the last axis, kept. NumPy is faster at it over the first."""
+    if not on_host(x):
+        return x.max(-1, keepdims=True)
+    return np.ascontiguousarray(np.moveaxis(x, -1, 0)).max(0)[..., None]
+
+
+def centre(x: Array) -> Array:
+    """`x` less its mean over the last axis."""
+    return x - last_sum(x) / x.shape[-1]
+
+
+def log_softmax(x: Array) -> Array:
+    if not on_host(x):
+        return jax.nn.log_softmax(x)
+    x = x - last_max(x)
+    return x - np.log(last_sum(np.exp(x)))
+
+
+def softmax(x: Array) -> Array:
+    if not on_host(x):
+        return jax.nn.softmax(x)
+    x = np.exp(x - last_max(x))
+    return x / last_sum(x)
+
+
+def solve_positive(matrix: Array, b: Array) -> Array:
+    """`matrix⁻¹ b`, for a symmetric positive definite matrix."""
+    if on_host(matrix, b):
+        return np.linalg.solve(matrix, b)
+    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), b)
+
+
+def invert_positive(matrix: Array) -> Array:
+    """The inverse of a symmetric positive definite matrix."""
+    if not on_host(matrix):
+        return solve_positive(matrix, jnp.eye(len(matrix), dtype=matrix.dtype))
+    factorise, invert = scipy.linalg.get_lapack_funcs(("potrf", "potri"), (matrix,))
+    upper = invert(factorise(matrix)[0])[0]
+    return upper + np.triu(upper, 1).T

@@ -1,0 +1,139 @@
+"""The two likelihoods: a softmax over K classes, and a sigmoid for each of K labels.
+
+A sigmoid is a softmax over two classes. So both read [..., K] logits as G softmaxes of C classes
+each, the *class form* [..., G, C], and code written for that form serves both.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from dcgc_jax.problem.numerics import Array, centre, last_sum, log_softmax, namespace, softmax
+
+
+class Target(ABC):
+    """One likelihood. Its methods take NumPy's or JAX's arrays, with −1 for an unknown label."""
+
+    name: str
+
+    @abstractmethod
+    def classes(self, logits: Array) -> Array:
+        """[..., K] → the class form."""
+
+    @abstractmethod
+    def scores(self, classes: Array) -> Array:
+        """The class form → centred [..., K] logits."""
+
+    @abstractmethod
+    def columns(self, classes: Array) -> Array:
+        """The class form of probabilities → [..., K], one for each logit."""
+
+    @abstractmethod
+    def entries(self, labels: Array) -> Array:
+        """Labels → [..., G], a class for each softmax."""
+
+    @abstractmethod
+    def curvature(self, probs: Array, known: Array, design: Array) -> tuple[Array, Array, Array]:
+        """The blocks [D, D], [D, K] and [K, K] of the Hessian of the summed loss in (θ, b).
+
+        The logits are θ · design + b, for a [D, n, K] design; `known` is [n, G].
+        """
+
+    def centre(self, logits: Array) -> Array:
+        """[..., K] without what makes no difference to the probabilities."""
+        return self.scores(self.classes(logits))
+
+    def probs(self, logits: Array) -> Array:
+        """[..., K] → [..., K]."""
+        return self.columns(softmax(self.classes(logits)))
+
+    def one_hot(self, labels: Array, n_column: int) -> Array:
+        """Labels in the class form; zeros where unknown."""
+        n_class = self.classes(np.empty(n_column)).shape[-1]
+        return (self.entries(labels)[..., None] == np.arange(n_class)).astype(np.float32)
+
+    def loss(self, logits: Array, labels: Array) -> Array:
+        """[..., K] logits → [...] negative log-likelihoods, summed over the known labels."""
+        hit, logs = self.one_hot(labels, logits.shape[-1]), log_softmax(self.classes(logits))
+        picked = namespace(hit, logs).where(hit > 0, logs, 0)
+        return -last_sum(picked.reshape(*picked.shape[:-2], hit.shape[-2] * hit.shape[-1]))[..., 0]
+
+    def known(self, labels: Array) -> Array:
+        """[N]: the rows with any label."""
+        return (self.entries(labels) >= 0).any(-1)
+
+    def only(self, labels: Array, mask: Array) -> Array:
+        """[N, ...] labels, unknown outside the [N] `mask`."""
+        mask = mask.reshape(mask.shape + (1,) * (labels.ndim - 1))
+        return namespace(labels, mask).where(mask, labels, -1)
+
+    def predictions(self, logits: Array) -> Array:
+        """[..., G]: the likeliest classes, to compare with `entries`."""
+        return self.classes(logits).argmax(-1)
+
+    def prior_shift(self, before: Array, after: Array) -> Array:
+        """[K]: what a change between two [G, C] class shares adds to calibrated logits."""
+        return self.scores(namespace(before, after).log(after / before))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Softmax(Target):
+    """One of K classes. Labels are [N] class numbers."""
+
+    name: str = "softmax"
+
+    def classes(self, logits: Array) -> Array:
+        return logits[..., None, :]
+
+    def scores(self, classes: Array) -> Array:
+        return centre(classes[..., 0, :])
+
+    def columns(self, classes: Array) -> Array:
+        return classes[..., 0, :]
+
+    def entries(self, labels: Array) -> Array:
+        return labels[..., None]
+
+    def curvature(self, probs: Array, known: Array, design: Array) -> tuple[Array, Array, Array]:
+        xp, weight = namespace(probs), probs * known
+        # A row of this block sums to 0. Its diagonal, taken from the rest, loses no digits.
+        between = (weight.T @ probs) * (1 - xp.eye(probs.shape[1], dtype=probs.dtype))
+        deviation = design - last_sum(probs * design)
+        return *_weighted_moments(weight, deviation), xp.diag(between.sum(1)) - between
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Sigmoid(Target):
+    """K labels that each hold or not. Labels are [N, K] zeros and ones."""
+
+    name: str = "sigmoid"
+
+    def classes(self, logits: Array) -> Array:
+        return namespace(logits).stack([-logits / 2, logits / 2], axis=-1)
+
+    def scores(self, classes: Array) -> Array:
+        return classes[..., 1] - classes[..., 0]
+
+    def columns(self, classes: Array) -> Array:
+        return classes[..., 1]
+
+    def entries(self, labels: Array) -> Array:
+        return labels
+
+    def curvature(self, probs: Array, known: Array, design: Array) -> tuple[Array, Array, Array]:
+        weight = probs * (1 - probs) * known
+        return *_weighted_moments(weight, design), namespace(probs).diag(weight.sum(0))
+
+
+def _weighted_moments(weight: Array, design: Array) -> tuple[Array, Array]:
+    weighted, flat = weight * design, (len(design), -1)
+    ones = np.ones(len(weight), weight.dtype)
+    return weighted.reshape(flat) @ design.reshape(flat).T, ones @ weighted
+
+
+SOFTMAX, SIGMOID = Softmax(), Sigmoid()
+TARGETS: dict[str, Target] = {target.name: target for target in (SOFTMAX, SIGMOID)}
