@@ -7,7 +7,6 @@ import numpy as np
 from dcgc_jax.calibrators.scene import Scene, shared
 from dcgc_jax.models.features import num_features, project
 
-_WIDTH = 32
 _ITERATIONS = 4
 _RIDGE = 1e-5  # of the largest eigenvalue; weaker directions fade out
 
@@ -20,8 +19,8 @@ def _whitening(x: jax.Array) -> jax.Array:
 
 
 @shared
-def principal_components(scene: Scene) -> jax.Array:
-    """[N, min(32, F)] columns that, at the fit, were uncorrelated with mean 0 and variance 1.
+def principal_components(scene: Scene, width: int) -> jax.Array:
+    """[N, min(width, F)] columns that, at the fit, were uncorrelated with mean 0 and variance 1.
 
     They span the leading principal components, as found by subspace iteration from a fixed start.
     """
@@ -33,7 +32,7 @@ def principal_components(scene: Scene) -> jax.Array:
         return scores - scores.mean(0)
 
     def find_directions() -> jax.Array:
-        shape = num_features(features), min(_WIDTH, num_features(features))
+        shape = num_features(features), min(width, num_features(features))
         start = np.linalg.qr(np.random.default_rng(0).standard_normal(shape, np.float32))[0]
         transpose = jax.vjp(centred, jnp.asarray(start))[1]
 

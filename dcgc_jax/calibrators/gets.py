@@ -26,6 +26,7 @@ from dcgc_jax.graph import Field, in_degree
 from dcgc_jax.kernels.noise import derive, dropout
 from dcgc_jax.models.layers import propagation
 
+_COMPONENTS = 32
 _DEGREE_BINS = 16  # two for each doubling of 1 + degree
 
 
@@ -59,7 +60,9 @@ class GETS(ScalerNet):
         inner, outer = (propagation(graph, graph.edges, hop) for hop in field.hops(graph))
         bounds = (2 ** (np.arange(1, _DEGREE_BINS) / 2) - 1).astype(np.float32)
         bins = jax.nn.one_hot((in_degree(graph)[:, None] >= bounds).sum(1), _DEGREE_BINS)
-        features = [] if scene.problem.features is None else [principal_components(scene)]
+        features = (
+            [] if scene.problem.features is None else [principal_components(scene, _COMPONENTS)]
+        )
         return _Inputs(
             field.take(logits),
             jnp.concatenate([field.take(x) for x in (logits, *features)], axis=1),

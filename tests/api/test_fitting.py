@@ -5,7 +5,8 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from dcgc_jax import CalibrationWarning, Calibrator, InputError, make_graph, nll
+from dcgc_jax import CalibrationWarning, Calibrator, InputError, load_calibrator, make_graph, nll
+from dcgc_jax.calibrators import get_calibrator
 from tests.compiling import compilations
 
 pytestmark = pytest.mark.filterwarnings("error::dcgc_jax.CalibrationWarning")
@@ -183,7 +184,7 @@ REFUSED = {
     "overlap in 100 nodes, first at node 40": lambda c: {"train_mask": c.val},
     "val_mask is empty": lambda c: {"val_mask": []},
     r"val_mask\[0\] is 240": lambda c: {"val_mask": [240]},
-    "unknown method 'platt'": lambda c: {"method": "platt"},
+    "unknown method 'plat'": lambda c: {"method": "plat"},
     "seed: expected an integer": lambda c: {"seed": -1},
     "only logits were given; these work on logits alone: unc": lambda c: {"method": "dcgc+ts"},
     r"gradient.*dcgc-no-d\+ts": lambda c: {"method": "dcgc+ts", "model": c.numpy_model},
@@ -239,11 +240,40 @@ def test_estimate_hides_the_held_out_labels(case, run, register):
 def test_a_fit_that_cannot_fit_is_refused(run, monkeypatch):
     monkeypatch.setattr("dcgc_jax.api.programs.available", lambda: 100)
     with pytest.raises(InputError, match=r"needs about .* GiB beside its inputs"):
-        run()
+        run(method="vs")
 
 
 def test_a_second_fit_compiles_nothing(run):
-    run()
+    run(method="vs")
     with compilations() as seen:
-        run(seed=1)
+        run(method="vs", seed=1)
     assert not seen
+
+
+@pytest.mark.parametrize("method", ["ts", "platt", "auto", "dcgc-no-d+ts"])
+def test_a_first_fit_compiles_nothing_for_an_eager_method(case, run, method):
+    run(method="uncalibrated", model=case.numpy_model)
+    with compilations() as seen:
+        run(method=method, model=case.numpy_model, val_mask=np.arange(40, 133))
+    assert not seen
+
+
+def test_a_method_may_be_a_value_with_settings(case, run, tmp_path):
+    result = run(method=get_calibrator("auto", without=["features", "labels.near"]))
+    assert "neighbours' labels" in run(method="auto").explanation["weights"]
+    assert not {"neighbours' labels", "own features"} & set(result.explanation["weights"])
+    wide = run(method=get_calibrator("wats", hidden=5))
+    wide.calibrator.save(tmp_path / "wats.npz")
+    again = load_calibrator(tmp_path / "wats.npz")
+    assert again.state.params["Dense_0"]["bias"].shape == (5,)
+    np.testing.assert_allclose(again.apply(case.graph, logits=case.logits).probs, wide.probs, 1e-5)
+    with pytest.raises(InputError, match="no setting 'width'; its settings are hidden"):
+        get_calibrator("wats", width=5)
+
+
+def test_an_altered_built_in_method_is_not_saved_under_its_name(case, run, tmp_path):
+    halved = get_calibrator("ts")._replace(apply=lambda t, p: p.logits.at[:].divide(2 * t))
+    result = run(method=halved)
+    np.testing.assert_allclose(result.logits, run().logits / 2, rtol=1e-4)
+    with pytest.raises(InputError, match="register_calibrator"):
+        result.calibrator.save(tmp_path / "halved.npz")

@@ -72,7 +72,7 @@ def test_apply_needs_what_the_fit_had(case, run, register):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"format": 2}, {}, "has format 2"),
+        ({"format": 3}, {}, "has format 3"),
         ({"kind": "sweep"}, {}, "not a calibrator file"),
         ({"method": "mine"}, {}, "unknown method 'mine'"),
         ({"method": "vs"}, {}, "does not match method 'vs'"),

@@ -1,19 +1,29 @@
 import itertools
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.special import softmax
 
 from dcgc_jax.calibrators.components import principal_components
-from dcgc_jax.calibrators.gets import GETS, GETS_SCALER
+from dcgc_jax.calibrators.gets import GETS, gets_scaling
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import make_graph
 from dcgc_jax.models import prepare_features
+from dcgc_jax.models.features import num_features, transpose
 from tests import dense
 from tests.dense import K, N, assert_close, float64, normal
 
-components = jax.jit(principal_components, static_argnums=1)
+
+@partial(jax.jit, static_argnums=1)
+def components(features, width):
+    rows = jnp.zeros(num_features(transpose(features)))
+    problem = SimpleNamespace(features=features, logits=rows, labels=rows, target=None)
+    return principal_components(Scene(problem), width)
 
 
 def stored(x):
@@ -42,7 +52,7 @@ def test_matches_a_loop_over_experts(awkward_problem, at_random_params, with_fea
     if with_features:
         problem = replace(problem, features=stored(normal(7, N, 5)))
         features = [float64(components(problem.features, 32))]
-    p, logits = at_random_params(GETS, GETS_SCALER, problem)
+    p, logits = at_random_params(GETS, gets_scaling(), problem)
     h, a = float64(problem.logits), dense.gcn_matrix(graph)
     bins = np.floor(2 * np.log2(1 + dense.adjacency(graph, 1).sum(1))).astype(int)
     kinds = [h, np.eye(16)[bins], *features]

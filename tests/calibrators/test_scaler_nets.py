@@ -2,20 +2,20 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from dcgc_jax.calibrators.cagcn import CAGCN, CaGCN
-from dcgc_jax.calibrators.gats import GATS, GATS_SCALER, sort_descending
-from dcgc_jax.calibrators.vs import VS, VectorScaling
+from dcgc_jax.calibrators.cagcn import CaGCN, cagcn_scaling
+from dcgc_jax.calibrators.gats import GATS, gats_scaling, sort_descending
+from dcgc_jax.calibrators.vs import VectorScaling, vector_scaling
 from tests import dense
 from tests.dense import assert_close, float64
 
 
 def test_vector_scaling(awkward_problem, at_random_params):
-    p, logits = at_random_params(VectorScaling, VS, awkward_problem)
+    p, logits = at_random_params(VectorScaling, vector_scaling(), awkward_problem)
     assert_close(logits, float64(awkward_problem.logits) * p["scale"] + p["bias"])
 
 
 def test_cagcn(awkward_problem, at_random_params):
-    p, logits = at_random_params(CaGCN, CAGCN, awkward_problem)
+    p, logits = at_random_params(CaGCN, cagcn_scaling(), awkward_problem)
     h, a = float64(awkward_problem.logits), dense.gcn_matrix(awkward_problem.graph)
     hidden = dense.relu(a @ h @ p["Dense_0"]["kernel"] + p["Dense_0"]["bias"])
     t = a @ hidden @ p["Dense_1"]["kernel"] + p["bias"]
@@ -23,7 +23,7 @@ def test_cagcn(awkward_problem, at_random_params):
 
 
 def test_gats(awkward_problem, at_random_params):
-    p, logits = at_random_params(GATS, GATS_SCALER, awkward_problem)
+    p, logits = at_random_params(GATS, gats_scaling(), awkward_problem)
     h, trained = float64(awkward_problem.logits), np.asarray(awkward_problem.train_mask)
     a = dense.adjacency(awkward_problem.graph, 1)
     near = a + np.eye(len(a)) > 0

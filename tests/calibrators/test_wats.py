@@ -3,7 +3,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 from scipy.linalg import expm
 
-from dcgc_jax.calibrators.wats import WATS, WATS_SCALER, heat_wavelet_terms
+from dcgc_jax.calibrators.wats import WATS, heat_wavelet_terms, wats_scaling
 from dcgc_jax.graph import make_graph
 from tests import dense
 from tests.dense import assert_close, float64
@@ -19,7 +19,7 @@ def test_terms_sum_to_the_heat_kernel():
 
 
 def test_matches_the_dense_formula(awkward_problem, at_random_params):
-    p, logits = at_random_params(WATS, WATS_SCALER, awkward_problem)
+    p, logits = at_random_params(WATS, wats_scaling(), awkward_problem)
     a = dense.adjacency(awkward_problem.graph)
     m, x = -dense.symmetric(a), np.log1p(a.sum(1))
     terms = np.c_[x, m @ x, 2 * m @ m @ x - x, 4 * m @ m @ m @ x - 3 * m @ x]

@@ -8,7 +8,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from dcgc_jax.calibrators.decisive import EdgeMLP, edge_moments
-from dcgc_jax.calibrators.homophily import HOMOPHILY, edge_distance, homophily_weights
+from dcgc_jax.calibrators.homophily import HOMOPHILY
+from dcgc_jax.calibrators.neighbours import neighbours_in
 from dcgc_jax.graph import make_graph, matmul, whole
 from dcgc_jax.models import FunctionModel
 from tests import dense
@@ -47,7 +48,9 @@ def test_edge_mlp_equals_one_with_an_explicit_batch_norm(awkward_problem, neutra
 def test_homophily_weights(awkward_problem):
     graph, logits = awkward_problem.graph, awkward_problem.logits
     expected = homophily_oracle(graph, float64(logits), 0.3, 0.2)
-    assert_close(jax.jit(homophily_weights)(graph, logits, 0.3, 0.2), expected)
+    point = np.float32([0.3, 0.2])
+    assert_close(jax.jit(HOMOPHILY.apply)(point, awkward_problem), expected)
+    assert_close(HOMOPHILY.apply(point, jax.device_get(awkward_problem)), expected)
 
 
 def test_homophily_search_finds_the_best_grid_point(awkward_problem):
@@ -68,5 +71,5 @@ def test_homophily_search_finds_the_best_grid_point(awkward_problem):
 
 def test_distance_between_equal_predictions_has_a_finite_gradient():
     graph = make_graph([0, 1], [1, 0], n_node=2)
-    total = jax.jit(jax.value_and_grad(lambda x: edge_distance(graph, x).sum()))
+    total = jax.jit(jax.value_and_grad(lambda x: neighbours_in(graph).distance(x).sum()))
     assert_close(total(np.full((2, 2), 0.5, np.float32)), [0, np.zeros((2, 2))])

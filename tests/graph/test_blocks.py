@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from dcgc_jax.calibrators.homophily import edge_distance
+from dcgc_jax.calibrators.neighbours import neighbours_in
 from dcgc_jax.graph import (
     attend,
     chunks,
@@ -94,7 +94,9 @@ def test_padding_gets_no_attention_and_adds_no_degree(graph):
 
 def test_distances_and_their_gradient(graph):
     x = normal(1, N, 3)
-    squares = jax.jit(jax.value_and_grad(lambda x: (edge_distance(graph, x) ** 2).mean()))(x)
+    squares = jax.jit(jax.value_and_grad(lambda x: (neighbours_in(graph).distance(x) ** 2).mean()))(
+        x
+    )
     a = adjacency(graph, 1) + adjacency(graph, 1).T
     pull = (np.diag(a.sum(1)) - a) @ x / E
     assert_close(squares, [(x * pull).sum(), 2 * pull])

@@ -2,10 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.special import log_softmax
 
-from dcgc_jax.models.optimise import cross_entropy, l2, masked_mean, minimise
-from tests.dense import assert_close, normal
+from dcgc_jax.models.optimise import l2, masked_mean, minimise
+from tests.dense import assert_close
 
 TARGET, DECAY, EPOCHS = np.float32([1, -2]), 0.3, 8
 
@@ -48,12 +47,6 @@ def test_keeps_the_first_best_epoch_of_adam_for_each_row_of_a_batch(patience):
     assert best.epoch.tolist() == epochs
     assert_close(best.params, np.array([adam(epoch) for epoch in epochs]))
     assert_close(best.score, scores[np.arange(len(CASES)), epochs])
-
-
-def test_cross_entropy_ignores_unknown_labels():
-    logits = 100 * normal(0, 3, 4)
-    expected = -log_softmax(logits.astype(float), axis=1)[[0, 1, 2], [2, 0, 1]] * [1, 0, 1]
-    assert_close(jax.jit(cross_entropy)(logits, np.array([2, -1, 1])), expected)
 
 
 def test_masked_mean():

@@ -19,7 +19,6 @@ N, K, E = 1200, 4, 6000
 NODES = np.arange(N)
 TRAIN, TEST = NODES < 100, NODES >= 300
 KEY = jax.random.key(0)
-_fit_apply = jax.jit(AUTO.fit_apply)
 
 
 def draw(seed, edges):
@@ -27,7 +26,6 @@ def draw(seed, edges):
     rng = np.random.default_rng(seed)
     logits = 1.5 * rng.standard_normal((N, K), np.float32)
     labels = (logits + rng.gumbel(size=(N, K))).argmax(1)
-    # The same edges for every seed, so that all seeds share one compiled program.
     size = 2, 0 if edges == "none" else E
     senders, receivers = np.random.default_rng(99).integers(0, N, size)
     if edges == "homophilous":
@@ -39,8 +37,9 @@ def draw(seed, edges):
 def compare(graph, logits, labels, val):
     """`auto`'s state and logits, TS's logits, and the test NLL of `auto` less that of TS."""
     with one_blas_thread():
-        problem = make_problem(graph, logits, labels, TRAIN, val)
-        state, ours = jax.block_until_ready(_fit_apply(KEY, problem))
+        state, ours = AUTO.fit_apply(
+            KEY, make_problem(graph, logits, labels, TRAIN, val, eager=True)
+        )
     theirs = logits / fit_temperature(logits, labels, mask=val)
     change = log_softmax(theirs, axis=1) - log_softmax(ours, axis=1)
     return state, ours, theirs, change[NODES, labels][TEST].mean()
@@ -89,6 +88,16 @@ def test_a_helpful_graph_is_used_and_credited():
     assert (explanation["level"], explanation["guarded"]) == ("logits", False)
     assert sum(shares.values()) == pytest.approx(1)
     assert sum(s for name, s in shares.items() if "neighbour" in name or "diffused" in name) > 0.4
+
+
+def test_the_compiled_fit_is_the_eager_one():
+    graph, logits, labels = draw(0, "homophilous")
+    with one_blas_thread():
+        problem = make_problem(graph, logits, labels, TRAIN, validation(100))
+        compiled = np.asarray(jax.jit(AUTO.fit_apply)(KEY, problem)[1])
+    np.testing.assert_allclose(
+        compiled, compare(graph, logits, labels, validation(100))[1], atol=0.02
+    )
 
 
 def test_validation_nodes_of_one_class_give_exact_ts():

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
@@ -11,41 +10,54 @@ from scipy.special import softmax
 
 from dcgc_jax.calibrators import make_problem
 from dcgc_jax.calibrators.auto import sample as sampling
-from dcgc_jax.calibrators.auto.design import build_views
-from dcgc_jax.calibrators.auto.feature_views import FEATURE_VIEWS, _regress, embed
-from dcgc_jax.calibrators.auto.label_views import LABEL_VIEWS
+from dcgc_jax.calibrators.auto.catalogue import VIEWS, views_for
+from dcgc_jax.calibrators.auto.embedding import embedding
+from dcgc_jax.calibrators.auto.feature_views import regress
 from dcgc_jax.calibrators.auto.sample import N_FOLD, draw_sample
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import make_graph
 from dcgc_jax.models import FunctionModel, forward, init_params, prepare_features
 from dcgc_jax.parallel.blas import one_blas_thread
 from tests import dense
 from tests.dense import F, K
 
-LABELLED = (*LABEL_VIEWS, *FEATURE_VIEWS)
-
 
 @pytest.fixture(scope="module")
-def problem(awkward_problem):
+def traced(awkward_problem):
     graph = dense.awkward_graph()
     params = init_params("gcn", jax.random.key(0), F, K)
-    model = FunctionModel(lambda w: forward("gcn", params, graph, graph.edges * w))
+    model = FunctionModel(jax.jit(lambda w: forward("gcn", params, graph, graph.edges * w)))
     return replace(awkward_problem, model=model, features=prepare_features(graph))
 
 
-@jax.jit
-def _views(problem):
-    return build_views(problem, 2.0)[:2]
+@pytest.fixture(scope="module")
+def problem(traced):
+    """The same on NumPy's arrays."""
+    given = map(np.asarray, (traced.logits, traced.labels, traced.train_mask, traced.val_mask))
+    model = FunctionModel(lambda w: np.asarray(traced.model(w)))
+    features = np.asarray(dense.awkward_graph().nodes)
+    return make_problem(traced.graph, *given, eager=True, model=model, features=features)
 
 
 def views(problem):
-    with one_blas_thread():
-        return dense.float64(_views(problem))
+    """The scores of every view that the problem allows, retired ones too, and those by round."""
+    scene = Scene(problem, {"logits.spread": np.float32(2)})
+    own = {view.id: view for view in views_for(problem)}
+    own |= {id: view for id, view in VIEWS.items() if view.retired}
+    rounds = {id: view.by_round(scene) for id, view in own.items() if view.by_round}
+    return {id: view.scores(scene) for id, view in own.items()}, rounds
 
 
 def relabelled(problem, nodes):
     labels = np.array(problem.labels)
     labels[nodes] = (labels[nodes] + 1) % K
-    return replace(problem, labels=jnp.asarray(labels))
+    return replace(problem, labels=labels)
+
+
+def test_numpy_and_jax_give_the_same_views(problem, traced):
+    with one_blas_thread():
+        expected = dense.float64(jax.jit(views)(traced))
+    dense.assert_close(views(problem), expected, 1e-3)
 
 
 def centre(x):
@@ -53,7 +65,7 @@ def centre(x):
 
 
 def test_no_label_reaches_its_own_nodes_views(problem):
-    before, _ = views(problem)
+    before, labelled = views(problem)
     reached = set()
     for node in np.flatnonzero(np.asarray(problem.labels) >= 0):  # node 2 has a self-loop
         after, _ = views(relabelled(problem, node))
@@ -61,18 +73,18 @@ def test_no_label_reaches_its_own_nodes_views(problem):
             np.testing.assert_array_equal(after[name][node], before[name][node], err_msg=name)
             if np.abs(after[name] - before[name]).max() > 1e-3:
                 reached.add(name)
-    assert reached == set(LABELLED)  # other nodes do see it
+    assert reached == set(labelled) >= {"labels.near", "features.own"}  # other nodes do see it
 
 
 def test_held_out_labels_reach_no_row_of_their_round(problem):
-    sample, (_, before) = draw_sample(problem), views(problem)
+    sample, (_, before) = draw_sample(Scene(problem)), views(problem)
     real = np.asarray(sample.real)
     for fold in range(N_FOLD):
         held = np.asarray(sample.nodes)[sample.rounds[fold] & real]
         _, after = views(relabelled(problem, held))
-        for name in LABELLED:
+        for name in before:
             np.testing.assert_array_equal(after[name][fold][real], before[name][fold][real])
-        assert np.abs(after["own features"][-1] - before["own features"][-1]).max() > 1e-3
+        assert np.abs(after["features.own"][-1] - before["features.own"][-1]).max() > 1e-3
 
 
 def test_graph_views_match_dense_formulas(problem):
@@ -88,33 +100,35 @@ def test_graph_views_match_dense_formulas(problem):
 
     z = softmax(np.asarray(problem.logits, np.float64), axis=1)
     far = diffuse(z, 10)
-    dense.assert_close(got["neighbours' predictions"], centre(np.log(mean @ z + 0.05)))
+    dense.assert_close(got["predictions.near"], centre(np.log(mean @ z + 0.05)))
     dense.assert_close(
-        got["diffused predictions"], centre(np.log(far / far.sum(1)[:, None] + 0.02))
+        got["predictions.diffused-10"], centre(np.log(far / far.sum(1)[:, None] + 0.02))
     )
-    dense.assert_close(got["no edges"], centre(problem.model(0 * problem.multipliers)) / 2)
+    dense.assert_close(got["model.alone"], centre(problem.model(0 * problem.multipliers)) / 2)
     labels = np.asarray(problem.labels)
     y, unknown = labels[:, None] == np.arange(K), labels < 0
-    dense.assert_close(got["neighbours' labels"][unknown], centre(mean @ y)[unknown])
+    dense.assert_close(got["labels.near"][unknown], centre(mean @ y)[unknown])
     expected = centre(np.log(diffuse(y, 8) + 0.02 * (~unknown).mean()))
-    dense.assert_close(got["diffused labels"][unknown], expected[unknown])
+    dense.assert_close(got["labels.diffused-8"][unknown], expected[unknown])
 
 
 def test_held_out_regression_equals_refitting():
     points, y = dense.normal(0, 20, 4), dense.normal(1, 20, K)
     gram = points @ points.T + np.eye(20, dtype=np.float32)
-    _, rounds = jax.jit(_regress)(gram, y)
+    duals, rounds = regress(gram, y)
     for fold, row in np.ndindex(N_FOLD + 1, 20):
         kept = (np.arange(20) % N_FOLD != fold) & (np.arange(20) != row)
         expected = gram[row, kept] @ np.linalg.solve(gram[kept][:, kept].astype(float), y[kept])
         np.testing.assert_allclose(rounds[fold, row], expected, atol=1e-4)
+        if row % N_FOLD == fold:
+            np.testing.assert_allclose(gram[row] @ duals[fold], expected, atol=1e-4)
 
 
 def test_wide_sparse_features_keep_their_inner_products():
     x = scipy.sparse.random_array((40, 300), density=0.05, rng=0).toarray() > 0
-    features = prepare_features(make_graph([], [], n_node=40, features=x))
-    with one_blas_thread():
-        got = np.asarray(jax.jit(lambda f: embed(f, lambda x: x))(features))
+    nodes, features = np.arange(40), scipy.sparse.csr_array(x, dtype=np.float32)
+    given = make_graph([], [], n_node=40), np.zeros((40, 2)), nodes % 2, nodes < 0, nodes < 9
+    got = embedding(Scene(make_problem(*given, eager=True, features=features)))
     weighted = x * (1 + np.log(41 / (1 + x.sum(0))))
     expected = weighted / np.linalg.norm(weighted, axis=1, keepdims=True)
     expected -= expected.mean(0)
@@ -122,13 +136,17 @@ def test_wide_sparse_features_keep_their_inner_products():
     np.testing.assert_allclose(got @ got.T, expected @ expected.T, atol=1e-4)
 
 
-def test_many_labelled_nodes_are_thinned_evenly(monkeypatch):
-    monkeypatch.setattr(sampling, "MAX_ROWS", 30)
+@pytest.mark.parametrize(
+    ("n_val", "expected"),
+    [
+        (15, [*range(85, 100), *range(0, 50, 5)]),
+        (45, [*(55 + np.arange(30) * 3 // 2), *range(57, 100, 3)]),
+    ],
+)
+def test_many_labelled_nodes_are_thinned_evenly(monkeypatch, n_val, expected):
+    monkeypatch.setattr(sampling, "MAX_ANCHORS", 30)
     nodes = np.arange(100)
-    graph = make_graph([], [], n_node=100)
-    sample = draw_sample(make_problem(graph, np.zeros((100, 2)), nodes % 2, nodes < 50, nodes > 84))
-    assert sample.n_val == 20
-    assert np.asarray(sample.nodes)[np.asarray(sample.real)].tolist() == [
-        *range(85, 100),
-        *range(0, 50, 5),
-    ]
+    given = np.zeros((100, 2)), nodes % 2, nodes < 50, nodes >= 100 - n_val
+    sample = draw_sample(Scene(make_problem(make_graph([], [], n_node=100), *given, eager=True)))
+    assert (sample.n_val, sample.n_anchor) == (n_val + 5, 30)
+    assert sample.nodes[sample.real].tolist() == expected
