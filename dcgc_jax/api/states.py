@@ -1,7 +1,7 @@
 """A calibrator's state as arrays and a description of how they hang together.
 
-In a description, a number stands for the array `state/NUMBER`, and `[kind, parts]` for a container:
-a `tuple`, `list` or `dict`, a built-in state's id, or `own` for a type of a user's own method.
+A description is `["array", [name, type, shape]]`, or `[kind, parts]` for a container: a `tuple`,
+`list` or `dict`, a built-in state's id, or `own` for a type of a user's own method.
 """
 
 from collections.abc import Callable
@@ -35,8 +35,8 @@ def describe(state: Any) -> tuple[Any, dict[str, np.ndarray]]:
             return [type(x).__name__, list(map(walk, x))]
         if not jax.tree_util.all_leaves([x]):
             return ["own", list(map(walk, jax.tree.leaves(x)))]
-        arrays[f"state/{len(arrays)}"] = np.asarray(x)
-        return len(arrays) - 1
+        arrays[name := f"state/{len(arrays)}"] = x = np.asarray(x)
+        return ["array", [name, x.dtype.name, x.shape]]
 
     return walk(state), arrays
 
@@ -50,10 +50,15 @@ def rebuild(description: Any, read: Callable[[str], np.ndarray]) -> tuple[Any, b
     kinds = set()
 
     def walk(x: Any) -> Any:
-        if x is None or type(x) is int:
-            return x if x is None else read(f"state/{x}")
+        if x is None:
+            return None
         kind, parts = x
         kinds.add(kind)
+        if kind == "array":
+            name, dtype, shape = parts
+            if [(array := read(name)).dtype.name, list(array.shape)] != [dtype, shape]:
+                raise ValueError(f"expected {dtype} of shape {tuple(shape)} in {name}")
+            return array
         if kind in ("tuple", "list", "own"):
             return (tuple if kind == "tuple" else list)(map(walk, parts))
         build = dict if kind == "dict" else STATE_CLASSES[kind]

@@ -54,7 +54,8 @@ def write_calibrator(path: str | os.PathLike[str], state: Any, record: Record) -
     """Write the file atomically."""
     fields, (description, arrays) = record._asdict(), states.describe(state)
     arrays |= {name: fields.pop(name) for name in _ARRAYS}
-    header = {"format": FORMAT, "kind": KIND, "version": VERSION, **fields, "state": description}
+    header = {"format": FORMAT, "kind": KIND, "version": VERSION, **fields}
+    header["state"] = {record.method: description}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     write_npz(path, arrays, compress=True)
 
@@ -134,7 +135,7 @@ def _read_state(npz: Npz, header: dict[str, Any], record: Record) -> Any:
             return (edges, last) if weighters else last
         tree = read_tree(npz, ((), template()) if weighters else template(), "state")
         return (edges, tree[1]) if weighters else tree
-    state, whole = states.rebuild(header["state"], npz.__getitem__)
+    state, whole = states.rebuild(header["state"][record.method], npz.__getitem__)
     if whole:
         return state
     last = jax.tree.structure(template()).unflatten(

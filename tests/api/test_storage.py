@@ -80,8 +80,8 @@ def test_apply_needs_what_the_fit_had(case, run, register):
         ({"n_class": 10**12}, {}, "no valid 'n_class'"),
         ({"node_ids": ["a"]}, {}, "no valid 'node_ids'"),
         ({}, {"labels": np.full(140, 3)}, "label 3"),
-        ({}, {"state/": np.ones(2)}, "expected float32"),
-        ({}, {"state/": np.array(None)}, "pickled"),
+        ({}, {"state/0": np.ones(2)}, "expected float32"),
+        ({}, {"state/0": np.array(None)}, "pickled"),
     ],
 )
 def test_altered_files(run, path, header, arrays, message):

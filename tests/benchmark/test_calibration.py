@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
 from dcgc_jax.benchmark import edge_weights
 from dcgc_jax.benchmark.methods import predict
