@@ -1,7 +1,7 @@
 """Graphs as padded batches of a few fixed shapes. Built on the host; a `Batch` is a pytree."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from flax import struct
 
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.graph import matmul, take, with_values
-from dcgc_jax.graph.sparsity import Csr, Sparsity, pad
+from dcgc_jax.kernels.sparsity import Sparsity, make_sparsity
 
 # The share of a padded adjacency matrix that edges must fill for the dense product to be chosen.
 _DENSE_FROM = {"cpu": 0.4}
@@ -172,17 +172,17 @@ class Batcher:
         """
         data, shape = self._data, shape or self.shape(graphs)
         n_node, n_edge = data.n_node[graphs], data.n_edge[graphs]
-        # NumPy sorts narrow integers by counting, which is several times faster.
-        index = np.uint16 if shape.nodes < 2**16 else np.int32
-        shift = np.repeat(_starts(n_node).astype(index), n_edge)
-        senders = self._of_edges(data.senders, graphs).astype(index) + shift
-        receivers = self._of_edges(data.receivers, graphs).astype(index) + shift
+        shift = np.repeat(_starts(n_node).astype(np.int32), n_edge)
+        senders = self._of_edges(data.senders, graphs).astype(np.int32) + shift
+        receivers = self._of_edges(data.receivers, graphs).astype(np.int32) + shift
         if self._self_loops:
             loops = np.setdiff1d(
-                np.arange(n_node.sum(), dtype=index), senders[senders == receivers]
+                np.arange(n_node.sum(), dtype=np.int32), senders[senders == receivers]
             )
             senders, receivers = np.append(senders, loops), np.append(receivers, loops)
-        sparsity = _sparsity(receivers, senders, shape)
+        # Left on the host: a step's call moves arrays far more cheaply.
+        square = shape.nodes, shape.nodes
+        sparsity = make_sparsity(receivers, senders, square, capacity=shape.edges, on_host=True)
         edges = None
         if data.edges is not None:
             edges = _pad(self._of_edges(data.edges, graphs), shape.edges)
@@ -216,22 +216,6 @@ class Batcher:
 
     def _of_edges(self, values: np.ndarray, graphs: np.ndarray) -> np.ndarray:
         return _runs(values, self._edge_starts[graphs], self._data.n_edge[graphs])
-
-
-def _sparsity(rows: np.ndarray, cols: np.ndarray, shape: Shape) -> Sparsity:
-    """As `make_sparsity`, but left on the host: a step's call moves arrays far more cheaply."""
-    halves = []
-    for _ in Sparsity._fields:
-        order = np.argsort(rows, kind="stable")
-        rows, cols = rows[order], cols[order]
-        indptr = np.append(
-            np.searchsorted(rows, np.arange(shape.nodes, dtype=rows.dtype)), len(rows)
-        )
-        parts = (rows, shape.nodes - 1), (cols, 0), (order, -1)
-        padded: list[Any] = [pad(values, shape.edges, fill) for values, fill in parts]
-        halves.append(Csr(pad(indptr, len(indptr)), *padded))  # type: ignore[arg-type]
-        rows, cols = cols, rows
-    return Sparsity(*halves)
 
 
 def _usual_shapes(counts: np.ndarray, size: int) -> list[Shape]:

@@ -10,7 +10,7 @@ from dcgc_jax.calibrators.base import Problem, Weighter, fold_of, stored_as
 from dcgc_jax.calibrators.learnt import fan_in_uniform
 from dcgc_jax.calibrators.platt import fit_plain, scaled_loss
 from dcgc_jax.graph import Field, Graph, in_degree, matmul, out_degree, whole
-from dcgc_jax.graph.pairs import pair_scores
+from dcgc_jax.kernels import pair_scores
 from dcgc_jax.kernels.noise import derive, seed_of
 from dcgc_jax.models.optimise import l2, masked_mean, minimise
 from dcgc_jax.problem.target import SOFTMAX

@@ -9,8 +9,7 @@ from flax import linen as nn
 from dcgc_jax.calibrators.base import Calibrator, factory
 from dcgc_jax.calibrators.learnt import ScalerNet, learnt_scaler
 from dcgc_jax.calibrators.scene import Scene
-from dcgc_jax.graph import Field, Hop, attend, in_degree, matmul, row_sum, take
-from dcgc_jax.graph.kernel import sampled_product
+from dcgc_jax.graph import Field, Hop, attend, edge_dot, in_degree, matmul, row_sum, take
 
 _MIN_TEMPERATURE = 1e-2  # T₀ is free to turn negative; a temperature is not
 _MAX_UNROLLED_SORT = 10
@@ -69,7 +68,7 @@ class GATS(ScalerNet):
             sort_descending(min_max_normalise(sources)),
             take(trained, hop.sources),
             take(beside & ~trained, hop.sources),
-            sampled_product(csr, own, sources),
+            edge_dot(own, csr.rows, sources, csr.cols),
             loop > 0,
             row_sum(csr, jnp.where(csr.stored, gaps, 0)) / (field.take(in_degree(graph)) + loop),
         )

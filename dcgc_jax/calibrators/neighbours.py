@@ -8,8 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from dcgc_jax.graph import Graph, edge_mean, in_degree, matmul, num_nodes, take, whole
-from dcgc_jax.graph.chunks import map_chunks
-from dcgc_jax.graph.kernel import sum_columns
+from dcgc_jax.kernels import squared_distances
 from dcgc_jax.problem.numerics import Array, last_sum, namespace, on_host, repeat
 
 _CHUNK_VALUES = 2**18
@@ -79,10 +78,7 @@ class _Traced(Neighbours):
         return edge_mean(self._graph, values)
 
     def _square_distance(self, x: Array) -> Array:
-        def chunk(senders: Array, receivers: Array) -> Array:
-            return sum_columns((take(x, senders) - take(x, receivers)) ** 2)
-
-        return map_chunks(chunk, self._graph.senders, self._graph.receivers, width=x.shape[1])
+        return squared_distances(x, self._graph.senders, x, self._graph.receivers)
 
 
 class _Eager(Neighbours):

@@ -1,15 +1,24 @@
-"""Graphs, their checks and the weighted-aggregation kernel. The only importer of jraph."""
+"""Graphs, their checks and sums over their edges. The only importer of jraph."""
 
 from dcgc_jax.graph.build import Graph, make_graph, num_nodes
 from dcgc_jax.graph.field import Field, Hop, receptive_field, whole
-from dcgc_jax.graph.kernel import Matrix, edge_dot, matmul, row_sum, take, with_values
-from dcgc_jax.graph.segment import attend, edge_mean, in_degree, out_degree, segment_softmax
+from dcgc_jax.graph.segment import (
+    aggregate,
+    attend,
+    edge_mean,
+    in_degree,
+    out_degree,
+    row_sum,
+    segment_softmax,
+)
+from dcgc_jax.kernels import Matrix, edge_dot, matmul, take, with_values
 
 __all__ = [
     "Field",
     "Graph",
     "Hop",
     "Matrix",
+    "aggregate",
     "attend",
     "edge_dot",
     "edge_mean",

@@ -9,15 +9,15 @@ import scipy.sparse
 from jax.experimental.sparse import BCSR
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph.sparsity import Sparsity, make_sparsity
+from dcgc_jax.kernels.sparsity import Sparsity, make_sparsity
 from dcgc_jax.validation.arrays import as_finite, as_numbers
 from dcgc_jax.validation.limits import MAX_EDGES, MAX_NODES
 
 Graph: TypeAlias = jraph.GraphsTuple
 
 
-class Layout(NamedTuple):
-    """What the kernel needs to know about the edges. It is the graph's `globals`."""
+class EdgeIndex(NamedTuple):
+    """What the kernels need to know about the edges. It is the graph's `globals`."""
 
     sparsity: Sparsity  # rows are receivers, columns are senders
     lacks_loop: jax.Array  # [N] 1.0 where the node has no self-loop, else 0.0
@@ -72,13 +72,13 @@ def make_graph(
     lacks_loop[senders[senders == receivers]] = 0
     degree = np.bincount(receivers, minlength=n_node).astype(np.float32)
     sparsity = make_sparsity(receivers, senders, (n_node, n_node))
-    layout = Layout(sparsity, *jax.device_put((lacks_loop, degree)))
+    index = EdgeIndex(sparsity, *jax.device_put((lacks_loop, degree)))
     return jraph.GraphsTuple(
         nodes=nodes,
         edges=jax.device_put(weights),
         senders=jax.device_put(senders),
         receivers=jax.device_put(receivers),
-        globals=layout,
+        globals=index,
         n_node=jax.device_put(np.array([n_node], np.int32)),
         n_edge=jax.device_put(np.array([len(senders)], np.int32)),
     )

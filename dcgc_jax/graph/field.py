@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.graph.build import Graph, num_nodes
-from dcgc_jax.graph.kernel import Matrix, take, with_values
-from dcgc_jax.graph.sparsity import Sparsity, make_sparsity, pad
+from dcgc_jax.kernels import Matrix, take, with_weights
+from dcgc_jax.kernels.sparsity import Sparsity, make_sparsity, pad
 
 _PROBES = 4
 _MARGIN = 1.15
@@ -18,14 +18,14 @@ _NEARLY_ALL = 0.9  # a neighbourhood this large is not worth a copy of its edges
 class Hop(NamedTuple):
     """The edges from C source nodes into R target nodes. `None` stands for all nodes in order."""
 
-    sparsity: Sparsity  # R × C; `forward.origin` holds edge indices
+    sparsity: Sparsity  # R × C; its origins are edge indices
     targets: jax.Array | None  # [R] node indices
     sources: jax.Array | None  # [C] node indices
     own: jax.Array | None  # [R] each target's position among the sources
 
     def matrix(self, edge_weights: jax.Array) -> Matrix:
         """This hop's block of the adjacency matrix with [E] `edge_weights`."""
-        return with_values(self.sparsity, self.sparsity.forward.sort(edge_weights))
+        return with_weights(self.sparsity, edge_weights)
 
 
 class Field(NamedTuple):

@@ -4,10 +4,44 @@ import jax
 import jax.numpy as jnp
 import jraph
 
-from dcgc_jax.graph.build import Graph, num_nodes
-from dcgc_jax.graph.kernel import Matrix, row_sum, take, with_values
-from dcgc_jax.graph.shards import highest, is_divided, total
-from dcgc_jax.graph.sparsity import Sparsity
+from dcgc_jax.errors import InputError
+from dcgc_jax.graph.build import EdgeIndex, Graph, num_nodes
+from dcgc_jax.kernels import Csr, Matrix, Sparsity, matmul, take, with_values, with_weights
+from dcgc_jax.kernels.shards import is_divided, max_over_devices, sum_over_devices
+
+
+def aggregate(graph: Graph, weights: jax.Array, x: jax.Array) -> jax.Array:
+    """[N, ...]: row v is Σ_u w_uv x_u, over the edges u → v.
+
+    Pure: works under `jit`, `vmap`, `grad` and `shard_map`, with gradients in `weights` and `x`.
+
+    Args:
+        graph: From `make_graph`, with its senders and receivers as built.
+        weights: [E], in the graph's edge order. `graph.edges` holds those that it was given.
+        x: [N, ...], a row per node.
+
+    Raises:
+        InputError: If the graph was built otherwise, or a shape does not fit it.
+    """
+    index, weights, x = graph.globals, jnp.asarray(weights), jnp.asarray(x)
+    if not (
+        isinstance(index, EdgeIndex)
+        and index.sparsity.forward.n_row == num_nodes(graph)
+        and (is_divided(graph.senders) or len(index.sparsity.forward.cols) == len(graph.senders))
+    ):
+        raise InputError("graph: build it with make_graph, after any batching or change of edges")
+    if weights.shape != graph.senders.shape:
+        raise InputError(
+            f"weights must have shape {graph.senders.shape}, one per edge, got {weights.shape}"
+        )
+    if x.shape[:1] != (num_nodes(graph),):
+        raise InputError(f"x must have {num_nodes(graph)} rows, one per node, got shape {x.shape}")
+    return matmul(with_weights(index.sparsity, weights), x.reshape(len(x), -1)).reshape(x.shape)
+
+
+def row_sum(csr: Csr, values: jax.Array) -> jax.Array:
+    """[M] → [R]: the sum of each row's values. Padding must hold zeros."""
+    return sum_over_devices(jraph.segment_sum(values, csr.rows, csr.n_row, indices_are_sorted=True))
 
 
 def _real(graph: Graph, values: jax.Array) -> jax.Array:
@@ -21,18 +55,21 @@ def in_degree(graph: Graph, weights: jax.Array | None = None) -> jax.Array:
     """[N]: the sum of each node's incoming `weights`, or its count of incoming edges."""
     if weights is None:
         return graph.globals.in_degree
-    return total(jraph.segment_sum(_real(graph, weights), graph.receivers, num_nodes(graph)))
+    return sum_over_devices(
+        jraph.segment_sum(_real(graph, weights), graph.receivers, num_nodes(graph))
+    )
 
 
 def out_degree(graph: Graph) -> jax.Array:
     """[N]: each node's count of outgoing edges."""
-    csr = graph.globals.sparsity.transpose
-    return row_sum(csr, csr.stored.astype(jnp.int32)).astype(jnp.float32)
+    return sum_over_devices(jnp.diff(graph.globals.sparsity.transpose.indptr)).astype(jnp.float32)
 
 
 def edge_mean(graph: Graph, values: jax.Array) -> jax.Array:
     """The mean of [E] `values`; 0 if there are no edges."""
-    return total(_real(graph, values).sum()) / jnp.maximum(total(graph.n_edge[0]), 1)
+    return sum_over_devices(_real(graph, values).sum()) / jnp.maximum(
+        sum_over_devices(graph.n_edge[0]), 1
+    )
 
 
 def segment_softmax(scores: jax.Array, segments: jax.Array, n_segment: int) -> jax.Array:
@@ -42,11 +79,11 @@ def segment_softmax(scores: jax.Array, segments: jax.Array, n_segment: int) -> j
 
 
 def _softmax(scores: jax.Array, segments: jax.Array, own: jax.Array) -> tuple[jax.Array, jax.Array]:
-    top = highest(jraph.segment_max(jax.lax.stop_gradient(scores), segments, len(own)))
+    top = max_over_devices(jraph.segment_max(jax.lax.stop_gradient(scores), segments, len(own)))
     top = jnp.maximum(top, jax.lax.stop_gradient(own))
     top = jnp.where(jnp.isfinite(top), top, 0)
     exp, own_exp = jnp.exp(scores - take(top, segments)), jnp.exp(own - top)
-    sums = total(jraph.segment_sum(exp, segments, len(own))) + own_exp
+    sums = sum_over_devices(jraph.segment_sum(exp, segments, len(own))) + own_exp
     share = 1 / jnp.where(sums > 0, sums, 1)
     return exp * take(share, segments), own_exp * share
 

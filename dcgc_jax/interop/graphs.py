@@ -9,8 +9,8 @@ from jax.experimental.sparse import BCSR
 
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.graph import Graph, make_graph, num_nodes
-from dcgc_jax.graph.build import Layout
-from dcgc_jax.graph.sparsity import entries
+from dcgc_jax.graph.build import EdgeIndex
+from dcgc_jax.kernels.sparsity import entries
 from dcgc_jax.validation.arrays import as_numbers, is_instance, to_host
 
 
@@ -65,8 +65,8 @@ def _from_scipy(matrix: Any) -> Graph:
 
 
 def _is_intact(graph: Graph) -> bool:
-    """Whether `make_graph` could have built it. After `_replace`, its layout may be out of date."""
-    if not isinstance(graph.globals, Layout) or np.sum(graph.n_node) != num_nodes(graph):
+    """Whether `make_graph` could have built it. After `_replace`, its index may be out of date."""
+    if not isinstance(graph.globals, EdgeIndex) or np.sum(graph.n_node) != num_nodes(graph):
         return False
     (rows, cols, origin), nodes = entries(graph.globals.sparsity.forward), graph.nodes
     per_edge = graph.senders, graph.receivers, graph.edges

@@ -31,6 +31,16 @@ def derive(seed: jax.Array, stream: jax.Array | int) -> jax.Array:
     return _hash(seed, stream + 1)
 
 
+def threshold_of(rate: float) -> np.uint32:
+    """The number below which this share of all hashes falls."""
+    return np.uint32(rate * 2**32)
+
+
+def is_kept(seed: jax.Array, positions: jax.Array, threshold: jax.Array | np.uint32) -> jax.Array:
+    """Whether dropout spares each of the `positions`."""
+    return _hash(seed, positions) >= threshold
+
+
 def dropout(
     x: jax.Array, rate: float, seed: jax.Array | None, positions: jax.Array | None = None
 ) -> jax.Array:
@@ -42,5 +52,4 @@ def dropout(
         return x
     if positions is None:
         positions = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape)
-    keep = _hash(seed, positions) >= np.uint32(rate * 2**32)
-    return jnp.where(keep, x * (1 / (1 - rate)), 0)
+    return jnp.where(is_kept(seed, positions, threshold_of(rate)), x * (1 / (1 - rate)), 0)

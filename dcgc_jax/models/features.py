@@ -12,8 +12,8 @@ from jax.experimental.sparse import BCSR
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, Matrix, matmul
 from dcgc_jax.graph.build import to_scipy
-from dcgc_jax.graph.sparsity import Sparsity, make_sparsity
 from dcgc_jax.kernels.noise import dropout
+from dcgc_jax.kernels.sparsity import Sparsity, make_sparsity
 
 SCALINGS = ("raw", "row", "global")
 _MAX_SPARSE_DENSITY = 0.15
@@ -54,11 +54,20 @@ def prepare_features(graph: Graph, scaling: str = "raw") -> Features:
         x = (x / norm[:, None]).astype(np.float32)
         return Dense(*jax.device_put((x, np.ascontiguousarray(x.T))))
     entries = x.tocoo()  # type: ignore[union-attr]
-    sparsity = make_sparsity(entries.row, entries.col, (n_node, n_feature))
-    values = np.append(entries.data / norm[entries.row], 0).astype(np.float32)
-    values = values[np.asarray(sparsity.forward.origin)]  # padding has origin −1, and gets the 0
-    transposed = np.append(values, np.float32(0))[np.asarray(sparsity.transpose.origin)]
-    return Matrix(sparsity, *jax.device_put((values, transposed)))
+    ids = _dropout_positions(np.diff(x.indptr))  # type: ignore[union-attr]
+    sparsity = make_sparsity(entries.row, entries.col, (n_node, n_feature), ids=ids)
+    values = (entries.data / norm[entries.row]).astype(np.float32)
+    return Matrix(sparsity, *jax.device_put((values, values[np.asarray(sparsity.mirror)])))
+
+
+def _dropout_positions(counts: np.ndarray) -> np.ndarray:
+    """The numbers that dropout hashes, for rows with these counts of stored values.
+
+    They decide what a seed drops, so every seeded result depends on this rule: in a large matrix of
+    long rows, each row starts at a multiple of 8.
+    """
+    gaps = -counts % 8 * (counts.sum() >= max(2**15, 12 * len(counts)))
+    return np.arange(counts.sum()) + np.repeat(np.cumsum(gaps) - gaps, counts)
 
 
 def num_features(features: Features) -> int:
@@ -72,7 +81,9 @@ def transpose(features: Features) -> Features:
     """Xᵀ, for products without dropout."""
     if isinstance(features, Dense):
         return Dense(features.transposed, features.matrix)
-    return Matrix(Sparsity(*features.sparsity[::-1]), features.transposed, features.values)
+    forward, flipped, mirror = features.sparsity
+    back = jnp.zeros_like(mirror).at[mirror].set(jnp.arange(len(mirror), dtype=mirror.dtype))
+    return Matrix(Sparsity(flipped, forward, back), features.transposed, features.values)
 
 
 def map_values(features: Features, function: Callable[[jax.Array], jax.Array]) -> Features:
@@ -90,9 +101,10 @@ def project(
         x, xt = features
         positions = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape).T
         return _dense_product(dropout(x, rate, seed), dropout(xt, rate, seed, positions), weight)
-    sparsity, values, transposed = features
-    transposed = dropout(transposed, rate, seed, sparsity.transpose.origin)
-    return matmul(Matrix(sparsity, dropout(values, rate, seed), transposed), weight)
+    sparsity = features.sparsity
+    values = dropout(features.values, rate, seed, sparsity.forward.origin)
+    transposed = dropout(features.transposed, rate, seed, sparsity.transpose.origin)
+    return matmul(Matrix(sparsity, values, transposed), weight)
 
 
 @jax.custom_vjp

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from dcgc_jax.graph.shards import agreed
+from dcgc_jax.kernels.shards import same_on_all_devices
 
 
 class Best(NamedTuple):
@@ -48,7 +48,7 @@ def minimise(
 
     def step(carry: tuple) -> tuple:
         epoch, current, moments, best = carry
-        now = Best(current, agreed(score(current, epoch).astype(jnp.float32)), epoch)
+        now = Best(current, same_on_all_devices(score(current, epoch).astype(jnp.float32)), epoch)
         best = optax.tree.where(now.score < best.score, now, best)
         updates, moments = optimiser.update(jax.grad(loss)(current, epoch), moments)
         return epoch + 1, optax.apply_updates(current, updates), moments, best

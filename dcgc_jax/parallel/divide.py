@@ -10,7 +10,7 @@ import numpy as np
 from dcgc_jax.calibrators import Problem
 from dcgc_jax.graph import Graph, Hop
 from dcgc_jax.graph.build import is_graph
-from dcgc_jax.graph.sparsity import Sparsity, entries, make_sparsity
+from dcgc_jax.kernels.sparsity import Sparsity, entries, make_sparsity
 
 _HOLD_EDGES = "graph", "train", "val", "model", "folds"
 

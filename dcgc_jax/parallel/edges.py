@@ -8,14 +8,14 @@ from jax.sharding import Mesh, PartitionSpec
 
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph.build import is_graph
-from dcgc_jax.graph.shards import AXIS, is_divided
+from dcgc_jax.kernels.shards import AXIS, is_divided
 from dcgc_jax.parallel.calls import Finished, columns_of, is_shared, timed
 from dcgc_jax.parallel.divide import Divider
 from dcgc_jax.parallel.mesh import collect, deal, line, replicate
 
 
 def across_edges(function: Callable[..., Any], calls: list[tuple], room: float) -> Finished:
-    """Every device holds all the nodes; see `graph.shards` for how their sums meet."""
+    """Every device holds all the nodes; see `kernels.shards` for how their sums meet."""
     mesh = line(AXIS)
     leaves = jax.tree.leaves(calls[0], is_leaf=is_graph)
     n_edge = len(next(filter(is_graph, leaves)).senders)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dcgc_jax.graph import receptive_field
-from dcgc_jax.graph.sparsity import entries
+from dcgc_jax.kernels.sparsity import entries
 from dcgc_jax.parallel import one_device, run_batch
 from dcgc_jax.parallel.divide import Divider
 from dcgc_jax.parallel.seeds import across_seeds

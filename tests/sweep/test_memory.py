@@ -36,7 +36,7 @@ def test_a_bad_budget(memory):
 
 
 def test_no_fit_holds_an_array_of_edges_by_width(monkeypatch):
-    monkeypatch.setattr("dcgc_jax.graph.chunks._CHUNK_VALUES", {jax.default_backend(): 2**9})
+    monkeypatch.setattr("dcgc_jax.kernels.chunks._CHUNK_VALUES", {jax.default_backend(): 2**9})
     data = synthetic_graph(100, 12, mean_degree=300, n_feature=4)
     problem, n_edge = tiny.stages_of(data)[0].problems[0], len(data.graph.senders)
     for method in ("dcgc+gats", "auto"):

@@ -15,7 +15,7 @@ from dcgc_jax.benchmark.batches import Batch
 from dcgc_jax.benchmark.models.edge_runs import Inputs, Results, map_edges
 from dcgc_jax.benchmark.models.parts import BatchNorm, Factored, Layer, Linear, size_factors
 from dcgc_jax.graph import take
-from dcgc_jax.graph.kernel import widen
+from dcgc_jax.kernels.rows import widen
 
 
 class Edges(NamedTuple):

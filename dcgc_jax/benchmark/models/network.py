@@ -13,8 +13,8 @@ from dcgc_jax.benchmark.models.layers import Custom, Gin, Update
 from dcgc_jax.benchmark.models.parts import Encoder, Layer, Linear, add_residual
 from dcgc_jax.benchmark.settings import Architecture
 from dcgc_jax.benchmark.task import Level
-from dcgc_jax.graph.kernel import widen
 from dcgc_jax.kernels.noise import derive, dropout
+from dcgc_jax.kernels.rows import widen
 
 
 class Outputs(NamedTuple):

@@ -13,39 +13,46 @@ import jax.numpy as jnp
 AXIS = "edges"
 
 
+def _varying_axes(x: Any) -> frozenset:
+    return jax.typeof(x).manual_axis_type.varying if isinstance(x, jax.core.Tracer) else frozenset()
+
+
 def is_divided(x: Any) -> bool:
     """Whether `x` differs between the devices that share the edges."""
-    return isinstance(x, jax.core.Tracer) and AXIS in jax.typeof(x).manual_axis_type.varying
+    return AXIS in _varying_axes(x)
 
 
-def like(x: Any, edges: Any) -> Any:
-    """The pytree `x`, marked as `edges` is. Its gradient is then summed over the devices."""
-    if not is_divided(edges):
-        return x
-    return jax.tree.map(lambda y: y if is_divided(y) else jax.lax.pcast(y, AXIS, to="varying"), x)
+def varying_like(tree: Any, others: Any) -> Any:
+    """`tree`, marked as varying wherever a leaf of `others` is. Its gradient is summed there."""
+    axes = frozenset().union(*map(_varying_axes, jax.tree.leaves(others)))
+
+    def mark(x: Any) -> Any:
+        missing = tuple(axes - _varying_axes(x))
+        return jax.lax.pcast(x, missing, to="varying") if missing else x
+
+    return jax.tree.map(mark, tree) if axes else tree
 
 
-def total(x: jax.Array) -> jax.Array:
+def sum_over_devices(x: jax.Array) -> jax.Array:
     """A sum over all edges, from each device's sum over its own."""
     return jax.lax.psum(x, AXIS) if is_divided(x) else x
 
 
-def highest(x: jax.Array) -> jax.Array:
+def max_over_devices(x: jax.Array) -> jax.Array:
     """A maximum over all edges, from each device's maximum. Not differentiable."""
     return jax.lax.pmax(x, AXIS) if is_divided(x) else x
 
 
-def edge_numbers(edges: jax.Array) -> jax.Array:
-    """Each entry's number in the undivided array."""
-    first = jax.lax.axis_index(AXIS) * len(edges) if is_divided(edges) else 0
-    return jnp.arange(len(edges), dtype=jnp.uint32) + jnp.uint32(first)
+def first_edge(edges: jax.Array) -> jax.Array:
+    """The number of this device's first edge in the undivided array."""
+    return jnp.uint32(jax.lax.axis_index(AXIS) * len(edges) if is_divided(edges) else 0)
 
 
-def agreed(x: jax.Array) -> jax.Array:
+def same_on_all_devices(x: jax.Array) -> jax.Array:
     """One value for all devices, from values that should be equal but may differ by rounding.
 
     A device that left a loop before the others would keep them waiting for ever.
     """
     if AXIS not in jax.sharding.get_abstract_mesh().manual_axes:
         return x
-    return highest(x if is_divided(x) else jax.lax.pcast(x, AXIS, to="varying"))
+    return max_over_devices(x if is_divided(x) else jax.lax.pcast(x, AXIS, to="varying"))

@@ -1,0 +1,33 @@
+"""Loading the C++ kernels, which `pip install` compiles if it finds a compiler."""
+
+import ctypes
+import os
+from functools import cache
+from importlib.util import find_spec
+
+import jax
+
+from dcgc_jax.errors import InputError
+
+TARGET = "dcgc_kernel"
+
+
+@cache
+def load() -> bool:
+    """Register the library with XLA, if it was built and `DCGC_KERNELS` does not say `portable`."""
+    wanted = os.environ.get("DCGC_KERNELS", "").lower()
+    if wanted not in ("", "native", "portable"):
+        raise InputError(f"DCGC_KERNELS must be native or portable, got {wanted!r}")
+    if wanted == "portable":
+        return False
+    try:
+        spec = find_spec(f"{__name__}._library")
+        if spec is None:
+            raise OSError("the library was not built; install again with a C++17 compiler")
+        handler = ctypes.CDLL(spec.origin)[TARGET]
+    except OSError as error:
+        if wanted == "native":
+            raise InputError(f"DCGC_KERNELS is native, but {error}") from error
+        return False
+    jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(handler), platform="cpu")
+    return True

@@ -1,0 +1,68 @@
+// The one function that XLA calls: it finds a kernel by name and runs it on each entry of a batch.
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "call.h"
+#include "pairs.h"
+#include "products.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace dcgc {
+namespace {
+
+namespace ffi = xla::ffi;
+
+// Every buffer has `rank` leading batch axes, each of the batch's size or of size 1.
+Array<int32_t> entry_of(const ffi::AnyBuffer& buffer, ffi::AnyBuffer::Dimensions batch, size_t rank,
+                        int64_t entry) {
+  const auto shape = buffer.dimensions();
+  Array<int32_t> array{static_cast<int32_t*>(buffer.untyped_data()), shape[rank],
+                       shape.size() > rank + 1 ? shape[rank + 1] : 1};
+  int64_t stride = array.rows * array.width;
+  for (size_t axis = rank; axis-- > 0; entry /= batch[axis], stride *= shape[axis]) {
+    array.data += entry % batch[axis] % shape[axis] * stride;
+  }
+  return array;
+}
+
+ffi::Error handle(ffi::ThreadPool pool, std::string_view name, int64_t rank,
+                  ffi::RemainingArgs operands, ffi::RemainingRets results) {
+  static const std::map<std::string_view, void (*)(Call&)> kKernels{
+      {"product", product},         {"product_gradients", product_gradients},
+      {"list_rows", list_rows},     {"pair_dots", pair_dots},
+      {"pair_scores", pair_scores}, {"pair_distances", pair_distances},
+      {"pair_flows", pair_flows}};
+  const auto kernel = kKernels.find(name);
+  if (kernel == kKernels.end()) return ffi::Error::InvalidArgument("unknown kernel");
+  const auto batch = (*results.get<ffi::AnyBuffer>(0))->dimensions();
+  int64_t size = 1;
+  for (int64_t axis = 0; axis < rank; ++axis) size *= batch[axis];
+  for (int64_t entry = 0; entry < size; ++entry) {
+    Call call(pool);
+    for (size_t i = 0; i < operands.size(); ++i) {
+      call.add(entry_of(*operands.get<ffi::AnyBuffer>(i), batch, rank, entry));
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      call.add(entry_of(**results.get<ffi::AnyBuffer>(i), batch, rank, entry));
+    }
+    kernel->second(call);
+  }
+  return ffi::Error::Success();
+}
+
+}  // namespace
+}  // namespace dcgc
+
+#pragma GCC visibility push(default)
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(dcgc_kernel, dcgc::handle,
+                              xla::ffi::Ffi::Bind()
+                                  .Ctx<xla::ffi::ThreadPool>()
+                                  .Attr<std::string_view>("kernel")
+                                  .Attr<int64_t>("batch_rank")
+                                  .RemainingArgs()
+                                  .RemainingRets());
+
+#pragma GCC visibility pop
