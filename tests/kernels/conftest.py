@@ -11,7 +11,7 @@ OPTIMISED = {"xla_backend_optimization_level": 3}
 
 @pytest.fixture(params=["native", "portable"])
 def jit(request, monkeypatch):
-    """`jax.jit` with XLA's optimisations on, for each back end. Portable loops take small chunks."""
+    """`jax.jit` with XLA's optimisations on, for each back end. Chunks are small."""
     if request.param == "portable":
         monkeypatch.setattr(native, "load", lambda: False)
         monkeypatch.setitem(chunks._CHUNK_VALUES, jax.default_backend(), 330)
