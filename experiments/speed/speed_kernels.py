@@ -1,13 +1,14 @@
-"""The aggregation kernel and ECE against other libraries (needs the `peers` extra)."""
+"""The aggregation kernel and ECE against PyTorch (needs the `peers` extra)."""
 
 import os
+import statistics
 import warnings
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import jax
 import numpy as np
-import scipy.sparse
 import torch
 from measuring import machine, median_seconds
 from speed_pyg_models import Sparse
@@ -18,17 +19,20 @@ from typer import echo
 from dcgc_jax import ece
 from dcgc_jax.cli.app import run_script
 from dcgc_jax.data.synthetic import synthetic_graph
-from dcgc_jax.graph import Graph, matmul, whole
+from dcgc_jax.graph import Graph, aggregate, make_graph
 from dcgc_jax.report.tables import Entry, Table, Value
 
-SHAPES = {"Photo": (7650, 31.7), "Arxiv": (169_343, 13.8)}  # nodes and mean degree
-WIDTH = 16
+SIDES = "dcgc_jax", "torch.sparse", "PyG"
+# Nodes, mean degree and widths.
+SHAPES = {"Photo": (7650, 31.7, [16]), "Arxiv": (169_343, 13.8, [16, 40, 64])}
 
 
-def bandwidth() -> float:
-    """Bytes read and written per second by all cores, in a copy far larger than any cache."""
-    source, target = torch.ones(2, 2**27)
-    return 2 * source.nbytes / median_seconds(lambda: target.copy_(source))
+def power_law_graph(n_node: int, degree: float) -> Graph:
+    """Edges in no order, whose ends are drawn by Zipf's law: degrees have the exponent 2.25."""
+    rng = np.random.default_rng(0)
+    chance = rng.permutation(np.arange(1, n_node + 1) ** -0.8)
+    pairs = rng.choice(n_node, (round(n_node * degree), 2), p=chance / chance.sum())
+    return make_graph(*rng.permutation(np.unique(pairs, axis=0)).T, n_node=n_node)
 
 
 def race(contenders: dict[str, Callable[[], Any]], tolerance: float) -> dict[str, float]:
@@ -36,62 +40,59 @@ def race(contenders: dict[str, Callable[[], Any]], tolerance: float) -> dict[str
     expected, *others = (jax.tree.leaves(work()) for work in contenders.values())
     for name, found in zip(list(contenders)[1:], others, strict=True):
         for ours, theirs in zip(expected, found, strict=True):
-            if not np.abs(np.asarray(ours) - np.asarray(theirs)).max() <= tolerance:
+            if not np.allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(ours).max()):
                 raise FloatingPointError(f"{name} gives other numbers than dcgc_jax")
     return {name: median_seconds(work) for name, work in contenders.items()}
 
 
-def aggregations(graph: Graph, n_node: int) -> dict[str, Callable[[], Any]]:
+def aggregations(graph: Graph, n_node: int, width: int) -> dict[str, Callable[[], Any]]:
     """Each gives Σ_u w_uv x_u and its gradients in w and x, from weights in edge order."""
     rng = np.random.default_rng(0)
-    x, g = rng.standard_normal((2, n_node, WIDTH), np.float32)
+    x, g = rng.standard_normal((2, n_node, width), np.float32)
     u, v = np.asarray(graph.senders), np.asarray(graph.receivers)
     w = rng.random(len(u), np.float32)
 
     @jax.jit
     def ours(graph: Graph, w: jax.Array, x: jax.Array, g: jax.Array) -> tuple:
-        out, pull = jax.vjp(lambda w, x: matmul(whole(graph).outer.matrix(w), x), w, x)
+        out, pull = jax.vjp(lambda w, x: aggregate(graph, w, x), w, x)
         return out, *pull(g)
 
     edges, arrays = torch.tensor(np.stack([u, v])).long(), jax.device_put((w, x, g))
     leaves = [torch.tensor(a, requires_grad=True) for a in (w, x)]
 
-    def by_torch(product: Callable[..., torch.Tensor]) -> Callable[[], tuple]:
+    def by_torch(multiply: Callable[..., torch.Tensor]) -> Callable[[], tuple]:
         def work() -> tuple:
-            out = product(*leaves)
+            out = multiply(*leaves)
             return out.detach(), *torch.autograd.grad(out, leaves, torch.from_numpy(g))
 
         return work
-
-    order = np.argsort(v, kind="stable")
-    pattern = u[order], np.searchsorted(v[order], np.arange(n_node + 1)).astype(np.int32)
-
-    def by_scipy() -> tuple:
-        matrix = scipy.sparse.csr_array((w[order], *pattern), shape=(n_node, n_node))
-        return matrix @ x, np.einsum("ed,ed->e", g.take(v, 0), x.take(u, 0)), matrix.T @ g
 
     conv = SimpleConv()
     return {
         "dcgc_jax": lambda: jax.block_until_ready(ours(graph, *arrays)),
         "PyG": by_torch(lambda w, x: conv(x, edges, w)),
         "torch.sparse": by_torch(Sparse(edges[1], edges[0], (n_node, n_node))),
-        "SciPy": by_scipy,
     }
 
 
 def aggregation_table() -> Table:
     rows: list[list[Entry]] = []
-    peak = bandwidth()
-    for name, (n_node, degree) in SHAPES.items():
-        graph = synthetic_graph(n_node, 8, mean_degree=degree, n_feature=1).graph
-        ours, *theirs = (times := race(aggregations(graph, n_node), 1e-3)).values()
-        # Each of the three passes moves an index, a value and one row per edge, and a row per node.
-        moved = 3 * 4 * (len(graph.senders) * (2 + WIDTH) + n_node * WIDTH)
-        row: list[Entry] = [f"{name}: {len(graph.senders):,} edges"]
-        row += [Value(1000 * t, decimals=1) for t in times.values()]
-        row += [Value(min(theirs) / ours, mark="×")]
-        rows.append([*row, Value(100 * moved / ours / peak, decimals=0, mark="%")])
-    headings = ["Size of", *times, "Against the best", f"Share of {peak / 1e9:.0f} GB/s"]
+    ratios = []
+    for name, (n_node, degree, widths) in SHAPES.items():
+        even = synthetic_graph(n_node, 8, mean_degree=degree, n_feature=1).graph
+        graphs = {"even": even, "power law": power_law_graph(n_node, degree)}
+        for (degrees, graph), width in product(graphs.items(), widths):
+            contenders = aggregations(graph, n_node, width)
+            if width > 16:  # PyG holds several arrays of edges × width
+                del contenders["PyG"]
+            times = race(contenders, 1e-4)
+            ratios.append(times["torch.sparse"] / times["dcgc_jax"])
+            row: list[Entry] = [f"{name}, {degrees}", f"{len(graph.senders):,}", str(width)]
+            row += [Value(1000 * times[s], decimals=1) if s in times else None for s in SIDES]
+            rows.append([*row, Value(ratios[-1], decimals=1, mark="×")])
+    mean = Value(statistics.geometric_mean(ratios), decimals=1, mark="×")
+    rows.append(["Geometric mean", *[""] * 5, mean])
+    headings = ["Size, degrees", "Edges", "Width", *SIDES, "Against torch.sparse"]
     return Table(f"Aggregation with both gradients, in ms ({machine()})", headings, rows)
 
 
