@@ -6,7 +6,7 @@ import jraph
 
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph.build import EdgeIndex, Graph, num_nodes
-from dcgc_jax.kernels import Csr, Matrix, Sparsity, matmul, take, with_values, with_weights
+from dcgc_jax.kernels import Csr, Matrix, Sparsity, matmul, take, with_values
 from dcgc_jax.kernels.shards import is_divided, max_over_devices, sum_over_devices
 
 
@@ -36,7 +36,8 @@ def aggregate(graph: Graph, weights: jax.Array, x: jax.Array) -> jax.Array:
         )
     if x.shape[:1] != (num_nodes(graph),):
         raise InputError(f"x must have {num_nodes(graph)} rows, one per node, got shape {x.shape}")
-    return matmul(with_weights(index.sparsity, weights), x.reshape(len(x), -1)).reshape(x.shape)
+    matrix = Matrix(index.sparsity, None, None, weights)  # type: ignore[arg-type]
+    return matmul(matrix, x.reshape(len(x), -1)).reshape(x.shape)
 
 
 def row_sum(csr: Csr, values: jax.Array) -> jax.Array:

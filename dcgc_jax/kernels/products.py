@@ -19,7 +19,8 @@ from dcgc_jax.kernels.sparsity import Csr, Sparsity
 class Matrix(NamedTuple):
     """A sparse matrix with its values in the order of both its rows and its columns.
 
-    `matmul` sends the gradient to `weights` if there are any, and else to `values`.
+    `matmul` sends the gradient to `weights` if there are any, and else to `values`. Given `weights`
+    alone, it sorts them as it goes, which suits a single product.
     """
 
     sparsity: Sparsity
@@ -49,8 +50,8 @@ def matmul(matrix: Matrix, x: jax.Array) -> jax.Array:
     """
     sparsity, *numbers = matrix
     chex.assert_shape(x, (sparsity.transpose.n_row, None))
-    chex.assert_equal_shape([matrix.values, matrix.transposed, sparsity.forward.cols])
-    dtype = jnp.result_type(matrix.values, x)
+    chex.assert_equal_shape(jax.tree.leaves([sparsity.forward.cols, *numbers[:2]]))
+    dtype = jnp.result_type(*jax.tree.leaves(numbers), x)
     floats = jax.tree.map(lambda y: jnp.asarray(y, dtype), [*numbers, x])
     *numbers, x = varying_like(floats, (sparsity, floats))
     return sum_over_devices(_matmul(Matrix(sparsity, *numbers), x))
@@ -64,30 +65,37 @@ def _product(csr: Csr, values: jax.Array, x: jax.Array, shapes: Sequence[Shape])
     return [sum_chunks(add, zeros, values, csr.rows, csr.cols, width=2 * x.shape[1])]
 
 
+def _gathered_product(csr: Csr, weights: jax.Array, x: jax.Array, shapes: Sequence[Shape]) -> list:
+    return _product(csr, csr.sort(weights), x, shapes)
+
+
 def _product_gradients(
-    transpose: Csr, values: jax.Array, g: jax.Array, x: jax.Array, shapes: Sequence[Shape]
+    transpose: Csr, weights: jax.Array, g: jax.Array, x: jax.Array, shapes: Sequence[Shape]
 ) -> list:
-    """In `x`, and in the values, which go to their origins."""
-    dots, zeros = edge_dot(x, transpose.rows, g, transpose.cols), jnp.zeros(shapes[1], x.dtype)
-    at = varying_like(zeros, dots).at[transpose.origin]
-    d_values = at.add(dots, mode="drop", wrap_negative_indices=False)
-    return [*_product(transpose, values, g, shapes), d_values]
+    """In `x` and in the weights."""
+    dots = edge_dot(x, transpose.rows, g, transpose.cols)
+    at = jnp.zeros_like(weights).at[transpose.origin]
+    d_weights = at.add(dots, mode="drop", wrap_negative_indices=False)
+    return [*_gathered_product(transpose, weights, g, shapes), d_weights]
 
 
-def _multiply(csr: Csr, values: jax.Array, x: jax.Array) -> jax.Array:
-    return run(_product, csr, values, x, shapes=[(csr.n_row, x.shape[1])], dtype=x.dtype)[0]
+def _multiply(csr: Csr, values: jax.Array | None, weights: Any, x: jax.Array) -> jax.Array:
+    kernel, numbers = (_gathered_product, weights) if values is None else (_product, values)
+    return run(kernel, csr, numbers, x, shapes=[(csr.n_row, x.shape[1])], dtype=x.dtype)[0]
 
 
 @jax.custom_vjp
 def _matmul(matrix: Matrix, x: jax.Array) -> jax.Array:
-    return _multiply(matrix.sparsity.forward, matrix.values, x)
+    return _multiply(matrix.sparsity.forward, matrix.values, matrix.weights, x)
 
 
 def _forward(matrix: Any, x: Any) -> tuple[jax.Array, tuple]:
-    """Keeps `x` only if the matrix needs a gradient."""
     learnt = (matrix.values if matrix.weights is None else matrix.weights).perturbed
     matrix, x = custom_vjp_primal_tree_values((matrix, x))
-    return _multiply(matrix.sparsity.forward, matrix.values, x), (matrix, x if learnt else None)
+    if learnt:  # the weights change at every step, so sorted copies would not pay
+        values = matrix.values if matrix.weights is None else None
+        matrix = matrix._replace(values=values, transposed=None)
+    return _matmul.fun(matrix, x), (matrix, x if learnt else None)
 
 
 def _backward(saved: tuple[Any, Any], g: Any) -> tuple[Any, Any]:
@@ -95,10 +103,10 @@ def _backward(saved: tuple[Any, Any], g: Any) -> tuple[Any, Any]:
     if isinstance(g, SymbolicZero):
         return None, None
     if x is None:
-        return None, _multiply(sparsity.transpose, transposed, g)
+        return None, _multiply(sparsity.transpose, transposed, weights, g)
     csr, learnt = (sparsity.mirrored, values) if weights is None else (sparsity.transpose, weights)
     shapes = x.shape, learnt.shape
-    d_x, d_learnt = run(_product_gradients, csr, transposed, g, x, shapes=shapes, dtype=x.dtype)
+    d_x, d_learnt = run(_product_gradients, csr, learnt, g, x, shapes=shapes, dtype=x.dtype)
     d_values, d_weights = (d_learnt, None) if weights is None else (None, d_learnt)
     return Matrix(None, d_values, None, d_weights), d_x  # type: ignore[arg-type]
 

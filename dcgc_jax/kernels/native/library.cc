@@ -30,10 +30,15 @@ Array<int32_t> entry_of(const ffi::AnyBuffer& buffer, ffi::AnyBuffer::Dimensions
 ffi::Error handle(ffi::ThreadPool pool, std::string_view name, int64_t rank,
                   ffi::RemainingArgs operands, ffi::RemainingRets results) {
   static const std::map<std::string_view, void (*)(Call&)> kKernels{
-      {"product", product},         {"product_gradients", product_gradients},
-      {"list_rows", list_rows},     {"pair_dots", pair_dots},
-      {"pair_scores", pair_scores}, {"pair_distances", pair_distances},
-      {"pair_flows", pair_flows}};
+      {"product", product<true>},
+      {"gathered_product", product<false>},
+      {"product_gradients", product_gradients},
+      {"list_rows", list_rows},
+      {"pair_dots", pair_dots},
+      {"pair_distances", pair_distances},
+      {"pair_scores", pair_scores},
+      {"pair_flows", pair_flows},
+  };
   const auto kernel = kKernels.find(name);
   if (kernel == kKernels.end()) return ffi::Error::InvalidArgument("unknown kernel");
   const auto batch = (*results.get<ffi::AnyBuffer>(0))->dimensions();

@@ -23,23 +23,21 @@ struct Pairs {
         b(call.next<Input>()),
         right(call.next<Indices>()),
         far(is_far(a) || is_far(b)) {}
-
-  [[nodiscard]] DCGC_INLINE int64_t ahead(int64_t e) const {
-    return std::min(e + kAhead, left.rows - 1);
-  }
 };
 
 // out[e] is the sum over the columns of `term(a's, b's, e, first column)`.
 template <class Term>
 void sum_columns(Call& call, const Pairs& pairs, const Output& out, const Term& term) {
   constexpr int64_t kEdges = 1 << 12;
-  for_tiles(pairs.a.width, [&](auto tile) {
-    const int64_t work = out.rows * (tile.kCount + 1) * 2 * kLanes;
-    call.for_tasks((out.rows + kEdges - 1) / kEdges, work, [=](int64_t task) DCGC_INLINE {
-      for (int64_t e = task * kEdges; e < std::min((task + 1) * kEdges, out.rows); ++e) {
+  const int64_t work = 2 * out.rows * (pairs.a.width + kLanes);
+  call.for_tasks((out.rows + kEdges - 1) / kEdges, work, [=](int64_t task) DCGC_INLINE {
+    const int64_t stop = std::min((task + 1) * kEdges, out.rows);
+    const int64_t ahead = stop + (kAhead / 2) <= out.rows ? kAhead / 2 : 0;
+    for_tiles(pairs.a.width, [&](auto tile) DCGC_INLINE {
+      for (int64_t e = task * kEdges; e < stop; ++e) {
         if (pairs.far) {
-          tile.prefetch(pairs.a.row(pairs.left[pairs.ahead(e)]));
-          tile.prefetch(pairs.b.row(pairs.right[pairs.ahead(e)]));
+          tile.prefetch(pairs.a, pairs.left[e + ahead]);
+          tile.prefetch(pairs.b, pairs.right[e + ahead]);
         }
         const float* a = pairs.a.row(pairs.left[e]);
         const float* b = pairs.b.row(pairs.right[e]);
@@ -47,7 +45,7 @@ void sum_columns(Call& call, const Pairs& pairs, const Output& out, const Term& 
         tile.each([&](int k) DCGC_INLINE {
           terms += tile.once(term(tile.read(a, k), tile.read(b, k), e, tile.column(k)), k);
         });
-        out[e] = tile.first == 0 ? sum(terms) : out[e] + sum(terms);
+        out[e] = (tile.first == 0 ? 0 : out[e]) + sum(fold(terms));
       }
     });
   });
@@ -126,7 +124,7 @@ inline void pair_flows(Call& call) {
     const int64_t first = task * lines / count * kLine;
     const int64_t stop = std::min((task + 1) * lines / count * kLine, width);
     for (int64_t e = 0; e < g.rows; ++e) {
-      if (const int64_t soon = std::min(e + (kAhead / 2), g.rows - 1); pairs.far && g[soon] != 0) {
+      if (const int64_t soon = std::min(e + (kAhead / 4), g.rows - 1); pairs.far && g[soon] != 0) {
         for (int64_t c = first; c < stop; c += kLine) {
           __builtin_prefetch(pairs.a.row(pairs.left[soon]) + c);
           __builtin_prefetch(pairs.b.row(pairs.right[soon]) + c);

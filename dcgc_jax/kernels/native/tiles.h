@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "call.h"
@@ -36,18 +37,21 @@ DCGC_INLINE inline void store(void* to, const V& value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-DCGC_INLINE inline float sum(float v) { return v; }
-DCGC_INLINE inline float sum(const Vector<float, 4>& v) {
-  const Vector<float, 4> pairs = v + __builtin_shufflevector(v, v, 2, 3, 2, 3);
-  return pairs[0] + pairs[1];
+// Four numbers with the sum of the argument's.
+using Quad = Vector<float, 4>;
+DCGC_INLINE inline Quad fold(float v) { return Quad{v, 0, 0, 0}; }
+DCGC_INLINE inline Quad fold(const Quad& v) { return v; }
+DCGC_INLINE inline Quad fold(const Vector<float, kLanes>& v) {
+  return Quad{v[0], v[1], v[2], v[3]} + Quad{v[4], v[5], v[6], v[7]};
 }
-DCGC_INLINE inline float sum(const Vector<float, kLanes>& v) {
-  return sum(__builtin_shufflevector(v, v, 0, 1, 2, 3) + __builtin_shufflevector(v, v, 4, 5, 6, 7));
+DCGC_INLINE inline float sum(const Quad& v) {
+  const Quad pairs = v + Quad{v[2], v[3], v[2], v[3]};
+  return pairs[0] + pairs[1];
 }
 
 template <class Body, int... K>
 DCGC_INLINE inline void unrolled(const Body& body, std::integer_sequence<int, K...> /*unused*/) {
-  (body(K), ...);
+  (body(std::integral_constant<int, K>{}), ...);
 }
 
 // Count vectors from column `first` on. The last one steps back to end with the row, so that
@@ -89,7 +93,8 @@ struct Tile {
   DCGC_INLINE void write(float* row, const Row& values) const {
     each([&](int k) DCGC_INLINE { store(row + column(k), values[k]); });
   }
-  DCGC_INLINE void prefetch(const float* row) const {
+  DCGC_INLINE void prefetch(const Input& x, int32_t index) const {
+    const float* row = x.row(index);
     each([&](int k) DCGC_INLINE {
       if (k % 2 == 0 || k == Count - 1) __builtin_prefetch(row + column(k));
     });
@@ -97,34 +102,30 @@ struct Tile {
 };
 
 // `body(tile)` for tiles that cover the columns from left to right. It runs outside the loops over
-// edges, which each tile's type compiles for itself.
+// edges, which are compiled for each type of tile.
 template <class Body>
-void for_tiles(int64_t width, const Body& body) {
+DCGC_INLINE inline void for_tiles(int64_t width, const Body& body) {
   constexpr int kMost = 8;
-  if (width == 1) body(Tile<1, 1>(0, width));
-  if (width == 2) body(Tile<1, 2>(0, width));
-  if (width == 3) body(Tile<1, 3>(0, width));
-  if (width == 4) body(Tile<4, 1>(0, width));
+  if (width == 1) body(Tile<1, 1>(0, 1));
+  if (width == 2) body(Tile<1, 2>(0, 2));
+  if (width == 3) body(Tile<1, 3>(0, 3));
+  if (width == 4) body(Tile<4, 1>(0, 4));
   if (width > 4 && width < kLanes) body(Tile<4, 2>(0, width));
   for (int64_t first = 0; width >= kLanes && first < width; first += int64_t{kMost} * kLanes) {
-    switch ((width - first + kLanes - 1) / kLanes) {
-      case 1: body(Tile<kLanes, 1>(first, width)); break;
-      case 2: body(Tile<kLanes, 2>(first, width)); break;
-      case 3: body(Tile<kLanes, 3>(first, width)); break;
-      case 4: body(Tile<kLanes, 4>(first, width)); break;
-      case 5: body(Tile<kLanes, 5>(first, width)); break;
-      case 6: body(Tile<kLanes, 6>(first, width)); break;
-      case 7: body(Tile<kLanes, 7>(first, width)); break;
-      default: body(Tile<kLanes, kMost>(first, width));
-    }
+    const int64_t count = std::min<int64_t>((width - first + kLanes - 1) / kLanes, kMost);
+    unrolled(
+        [&](auto k) DCGC_INLINE {
+          if (count == k + 1) body(Tile<kLanes, k + 1>(first, width));
+        },
+        std::make_integer_sequence<int, kMost>{});
   }
 }
 
 // Rows are fetched this many edges early, if there are too many of them to stay near the core.
-constexpr int64_t kAhead = 16;
+constexpr int64_t kAhead = 32;
 template <class T>
-bool is_far(const Array<T>& x) {
-  return x.rows * x.width > (1 << 19);
+DCGC_INLINE inline bool is_far(const Array<T>& x) {
+  return x.rows * x.width > (1 << 18);
 }
 
 }  // namespace dcgc
