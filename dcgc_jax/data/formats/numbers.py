@@ -64,7 +64,7 @@ def read_numbers(
             return Numbers(path, np.empty((0, n_column or 1), dtype))
         delimiter = "," if "," in first else None
         try:
-            values = np.loadtxt(
+            values: np.ndarray = np.loadtxt(
                 itertools.chain([first], rows), dtype, delimiter=delimiter, comments=None, ndmin=2
             )
         except InputError:
