@@ -39,7 +39,7 @@ class Problem:
 
     graph: Graph
     logits: Array  # [N, K] of the frozen model under `multipliers`
-    multipliers: Array  # [E] all ones until an edge weighter has run
+    multipliers: Array = struct.field(metadata={"per_edge": True})  # ones, until a weighter runs
     labels: Array  # [N], or [N, K] for sigmoids; −1 outside the two masks
     train_mask: Array  # [N] the model has seen these labels; may be empty
     val_mask: Array  # [N] calibrators are fitted on these rows

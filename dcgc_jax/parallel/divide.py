@@ -1,18 +1,21 @@
 """Cutting a call's graph into equal runs of edges, on the host."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
-from dcgc_jax.calibrators import Problem
 from dcgc_jax.graph import Graph, Hop
 from dcgc_jax.graph.build import is_graph
 from dcgc_jax.kernels.sparsity import Sparsity, entries, make_sparsity
 
-_HOLD_EDGES = "graph", "train", "val", "model", "folds"
+
+def _edge_arrays(x: Any) -> dict[str, Any]:
+    """The fields of a dataclass whose metadata says that they have a value `per_edge`."""
+    names = [f.name for f in fields(x) if f.metadata.get("per_edge")] if is_dataclass(x) else []
+    return {name: getattr(x, name) for name in names if getattr(x, name) is not None}
 
 
 class Divider:
@@ -25,16 +28,15 @@ class Divider:
     def __call__(self, tree: Any) -> list[Any]:
         """One copy of `tree` per part. They share all that does not belong to an edge."""
         leaves, structure = jax.tree.flatten(
-            tree, is_leaf=lambda x: is_graph(x) or isinstance(x, Problem | Hop)
+            tree, is_leaf=lambda x: is_graph(x) or isinstance(x, Hop) or bool(_edge_arrays(x))
         )
         columns = [self._divide(leaf) for leaf in leaves]
         return [jax.tree.unflatten(structure, own) for own in zip(*columns, strict=True)]
 
     def _divide(self, x: Any) -> list[Any]:
-        if isinstance(x, Problem):
-            with_edges = {name: getattr(x, name) for name in _HOLD_EDGES}
-            parts = zip(self(with_edges), self._per_edge(x.multipliers), strict=True)
-            return [replace(x, **fields, multipliers=own) for fields, own in parts]
+        for name, values in _edge_arrays(x).items():
+            parts = zip(self(replace(x, **{name: None})), self._per_edge(values), strict=True)
+            return [replace(rest, **{name: own}) for rest, own in parts]
         if isinstance(x, Hop):
             return [x._replace(sparsity=own) for own in self._once(x.sparsity, self._sparsity)]
         return self._once(x, self._graph) if is_graph(x) else [x] * self._n_part
