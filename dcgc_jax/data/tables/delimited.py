@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dcgc_jax.data.tables.cells import rewritten, unescape
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
+from dcgc_jax.data.tables.table import HEAD, Table, TableKind, is_index, tidy
 from dcgc_jax.data.tables.text import read_utf8
 from dcgc_jax.errors import InputError
 from dcgc_jax.validation.ids import BLANKS
@@ -29,7 +29,7 @@ class _Header(NamedTuple):
     roles: dict[str, int]
 
 
-def read_delimited(path: Path, layout: Layout) -> Table:
+def read_delimited(path: Path, layout: TableKind) -> Table:
     """Read a CSV file, less its title, blank rows, comments and repeated headers."""
     data = read_utf8(path)
     lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 2 * HEAD))
@@ -104,7 +104,7 @@ def _starts(lines: list[str]) -> Iterator[tuple[int, str]]:
                 yield start, sniffer.sniff("\n".join(sample[:count]), _SEPARATORS).delimiter
 
 
-def _find_header(path: Path, lines: list[str], layout: Layout) -> _Header:
+def _find_header(path: Path, lines: list[str], layout: TableKind) -> _Header:
     """The first line that names the layout's columns and has data below it."""
     top = next((i for i, line in enumerate(lines) if line.strip(BLANKS + _SEPARATORS)), None)
     if top is None:

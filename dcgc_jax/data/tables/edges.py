@@ -13,7 +13,7 @@ from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, file_format, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
+from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind
 from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.storage.streams import File
@@ -128,7 +128,7 @@ def linqs_cells(line: str) -> list[str]:
     return line.split("\t") if "\t" in line else line.split()
 
 
-def _layout(nodes: Names | None, columns: Columns, typed: bool) -> Layout:
+def _layout(nodes: Names | None, columns: Columns, typed: bool) -> TableKind:
     def is_data(cells: list[str], roles: dict[str, int]) -> bool:
         ends = [cells[roles[end]] for end in ENDS if roles[end] < len(cells)]
         if nodes is None or "source_type" in roles:  # Any text may be an id, but a title is none.
@@ -136,7 +136,7 @@ def _layout(nodes: Names | None, columns: Columns, typed: bool) -> Layout:
         return len(ends) == 2 and all(end in nodes for end in ends)
 
     optional = ("weight", *_TYPES) if typed else ("weight",)
-    return Layout(
+    return TableKind(
         "edges", "source,target[,weight]", ENDS, optional, columns, is_data, (*ENDS, "weight")
     )
 

@@ -18,7 +18,7 @@ from dcgc_jax.data.tables.classes import check_labelled
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.sources import Source, from_columns, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
+from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind
 from dcgc_jax.errors import InputError
 from dcgc_jax.validation.ids import is_integer, key, whole
 
@@ -191,7 +191,7 @@ def _open(
     optional = ("split",) + ("label",) * (not single and not multilabel)
     optional += ("group",) * bool(columns.group)
     order = () if multilabel else ("node", "label", "split")
-    layout = Layout("labels", "node,label[,split]", required, optional, columns, is_data, order)
+    layout = TableKind("labels", "node,label[,split]", required, optional, columns, is_data, order)
     if not array_format(source):
         return open_table(source, layout)
     values, splits = label_arrays(Path(source), len(nodes))

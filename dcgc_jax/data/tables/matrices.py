@@ -16,7 +16,7 @@ from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Layout, Table
+from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind
 from dcgc_jax.errors import InputError
 from dcgc_jax.validation.ids import key
 
@@ -129,7 +129,7 @@ def _open(source: Source, name: str, kind: str, columns: Columns) -> Table:
         return len(cells) > node and bool(cells[node]) and any(map(is_number, rest))
 
     usage = f"node,<one column per {kind}>"
-    table = open_table(source, Layout(name, usage, ("node",), (), columns, is_data))
+    table = open_table(source, TableKind(name, usage, ("node",), (), columns, is_data))
     if not len(table):
         table.fail("no rows follow the header")
     return table

@@ -11,7 +11,7 @@ from dcgc_jax.data.tables.labels import BINARY, label_codes, split_masks, split_
 from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Layout
+from dcgc_jax.data.tables.table import USUAL, Columns, TableKind
 
 _log = logging.getLogger("dcgc_jax")
 
@@ -45,7 +45,7 @@ def pair_table(
 
     usage, required = "source,target,logit[,label][,split]", (*ENDS, "logit")
     table = open_table(
-        source, Layout("pairs", usage, required, ("label", "split"), columns, is_data)
+        source, TableKind("pairs", usage, required, ("label", "split"), columns, is_data)
     )
     if not len(table):
         table.fail("no rows follow the header")

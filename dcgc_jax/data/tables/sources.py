@@ -11,7 +11,7 @@ from typing import Any
 from dcgc_jax.data.tables.cells import plain
 from dcgc_jax.data.tables.delimited import read_delimited
 from dcgc_jax.data.tables.lazy import load, pl
-from dcgc_jax.data.tables.table import HEAD, Layout, Table, is_index, tidy
+from dcgc_jax.data.tables.table import HEAD, Table, TableKind, is_index, tidy
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import check_size, reading
 from dcgc_jax.validation import limits
@@ -38,7 +38,7 @@ def file_format(source: Source) -> str | None:
     return "parquet" if extension == "pq" else extension
 
 
-def open_table(source: Source, layout: Layout) -> Table:
+def open_table(source: Source, layout: TableKind) -> Table:
     """Read a table that is laid out as `layout` says."""
     by_node, kind = "node" in layout.required, file_format(source)
     what, limit = ("nodes", limits.MAX_NODES) if by_node else ("edges", limits.MAX_EDGES)
@@ -62,7 +62,7 @@ def open_table(source: Source, layout: Layout) -> Table:
 
 def from_columns(
     name: str,
-    layout: Layout,
+    layout: TableKind,
     header: list[str],
     columns: list[pl.Series],
     index: Sequence[int] = (),
@@ -137,7 +137,7 @@ def _from_parquet(path: Path, what: str, limit: int) -> _Found:
     return header, columns, index
 
 
-def _from_memory(source: Source, layout: Layout) -> _Found:
+def _from_memory(source: Source, layout: TableKind) -> _Found:
     import narwhals.stable.v2 as nw
 
     load()

@@ -56,7 +56,7 @@ class Columns(NamedTuple):
 USUAL = Columns()
 
 
-class Layout(NamedTuple):
+class TableKind(NamedTuple):
     """What one kind of table holds.
 
     Attributes:
