@@ -3,14 +3,11 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.problem.numerics import Array, either, last_sum, namespace, softmax, while_loop
 from dcgc_jax.problem.target import SOFTMAX, Target
-from dcgc_jax.validation.labels import check_labels
-from dcgc_jax.validation.masks import check_mask
-from dcgc_jax.validation.scores import check_logits
+from dcgc_jax.validation.predictions import check_sample
 
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-4, 1e4
 
@@ -23,20 +20,10 @@ def fit_temperature(logits: Any, labels: Any, *, mask: Any = None) -> jax.Array:
 
     Args:
         logits: [N, K].
-        labels: [N] class indices; not read where `mask` is False.
+        labels: [N] class indices; not read where `mask` is False. Negative or NaN is unknown.
         mask: [N] booleans or a list of indices; all rows by default.
     """
-    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((logits, labels, mask))):
-        logits, labels = jnp.asarray(logits), jnp.asarray(labels)
-        mask = jnp.ones(len(labels), bool) if mask is None else jnp.asarray(mask)
-        if mask.dtype != bool and mask.shape != labels.shape:
-            mask = jnp.zeros(len(labels), bool).at[mask].set(True)
-        return exact_temperature(logits, labels, mask.astype(bool))
-    n_row = len(logits) if np.ndim(logits) else 0
-    mask = np.ones(n_row, bool) if mask is None else check_mask("mask", mask, n_row)
-    logits = check_logits("logits", logits, n_row, mask)
-    labels = check_labels(labels, mask, logits.shape[1])
-    return jax.device_put(exact_temperature(logits, labels, mask))
+    return jax.device_put(exact_temperature(*check_sample(logits, labels, mask)))
 
 
 def exact_temperature(

@@ -9,6 +9,7 @@ from dcgc_jax.conformal.sets import (
     set_quality,
 )
 from dcgc_jax.conformal.split import split_mask
+from dcgc_jax.conformal.thresholds import precision_threshold, recall_threshold
 
 __all__ = [
     "ConformalSets",
@@ -16,6 +17,8 @@ __all__ = [
     "conformal_scores",
     "conformal_sets",
     "conformal_threshold",
+    "precision_threshold",
+    "recall_threshold",
     "set_quality",
     "split_mask",
 ]

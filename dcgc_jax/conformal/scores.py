@@ -3,17 +3,35 @@
 import functools
 import math
 import numbers
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from dcgc_jax.conformal.inputs import Edges, check_edges, input_errors
 from dcgc_jax.errors import InputError
-from dcgc_jax.metrics.inputs import check_probs
-from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced, refuse_any
+from dcgc_jax.validation.scores import as_probs, check_probs
 from dcgc_jax.validation.settings import check_count, check_key
 
 METHODS = ("threshold", "aps", "raps", "daps")
+
+
+def _edges(graph: Any, n_node: int) -> tuple[Array, ...]:
+    if not hasattr(graph, "senders") or not hasattr(graph, "receivers"):
+        raise InputError(
+            f"method 'daps' needs graph, with senders and receivers, got {type(graph).__name__}; "
+            "dcgc_jax.interop.as_graph converts others"
+        )
+    edges = {name: as_array(name, getattr(graph, name)) for name in ("senders", "receivers")}
+    if len(shapes := {ends.shape for ends in edges.values()}) > 1 or edges["senders"].ndim != 1:
+        raise InputError(f"graph.senders and graph.receivers must have shape [E], got {shapes}")
+    for name, ends in edges.items():
+        if not is_traced(ends):
+            host = np.asarray(ends)
+            outside = (host < 0) | (host >= n_node)
+            refuse_any(f"graph.{name}", host, outside, f"probs has {n_node} rows")
+    return tuple(ends.astype(np.int32) for ends in edges.values())
 
 
 def _diffuse(scores: jax.Array, senders: Array, receivers: Array, share: float) -> jax.Array:
@@ -30,7 +48,7 @@ def _diffuse(scores: jax.Array, senders: Array, receivers: Array, share: float) 
 def _scores(
     key: jax.Array | None,
     probs: Array,
-    edges: tuple[Array, Array] | None,
+    edges: tuple[Array, ...] | None,
     method: str,
     penalty: float,
     free_ranks: int,
@@ -38,16 +56,16 @@ def _scores(
 ) -> jax.Array:
     table = jnp.stack([1 - probs, probs], axis=1) if probs.ndim == 1 else jnp.asarray(probs)
     if method == "threshold":
-        return 1 - table
+        return -table
     order = jnp.argsort(-table, axis=1)
     ranked = jnp.take_along_axis(table, order, axis=1)
-    scores = jnp.cumsum(ranked, axis=1)
+    scores = -jnp.pad(jax.lax.cumsum(ranked[:, 1:], axis=1, reverse=True), ((0, 0), (0, 1)))
     if key is not None:
         scores -= jax.random.uniform(key, (len(table), 1), table.dtype) * ranked
     if method == "raps":
         scores += penalty * jnp.maximum(jnp.arange(1, table.shape[1] + 1) - free_ranks, 0)[None, :]
     scores = jnp.put_along_axis(scores, order, scores, axis=1, inplace=False)
-    return scores if edges is None else _diffuse(scores, *edges, diffusion)
+    return scores if edges is None else _diffuse(scores, edges[0], edges[1], diffusion)
 
 
 def conformal_scores(
@@ -55,7 +73,7 @@ def conformal_scores(
     probs: ArrayLike,
     *,
     method: str = "aps",
-    graph: Edges | None = None,
+    graph: Any = None,
     penalty: float = 0.01,
     free_ranks: int = 1,
     diffusion: float = 0.5,
@@ -85,15 +103,28 @@ def conformal_scores(
     Raises:
         InputError: for bad settings or shapes, and for bad values in concrete input.
     """
+    return 1 + shifted_scores(key, probs, method, graph, penalty, free_ranks, diffusion)
+
+
+def shifted_scores(
+    key: jax.Array | None,
+    probs: ArrayLike,
+    method: str,
+    graph: Any = None,
+    penalty: float = 0.01,
+    free_ranks: int = 1,
+    diffusion: float = 0.5,
+) -> jax.Array:
+    """The scores less 1. Those of a confident model's unlikely classes would all round to 1."""
     if method not in METHODS:
         raise InputError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
     if not isinstance(penalty, numbers.Real) or not 0 <= penalty < math.inf:
         raise InputError(f"penalty must be a finite number of at least 0, got {penalty!r}")
     if not isinstance(diffusion, numbers.Real) or not 0 <= diffusion <= 1:
         raise InputError(f"diffusion must be a number from 0 to 1, got {diffusion!r}")
-    with input_errors():
-        key = None if key is None else check_key(key)
-        free_ranks = check_count("free_ranks", free_ranks)
-        probs, _ = check_probs(probs, None)
-        edges = check_edges(graph, len(probs)) if method == "daps" else None
-    return _scores(key, probs, edges, method, penalty, free_ranks, diffusion)
+    key, probs = None if key is None else check_key(key), as_probs(probs)
+    probs = check_probs(probs, np.ones(len(probs), bool))
+    edges = _edges(graph, len(probs)) if method == "daps" else None
+    return _scores(
+        key, probs, edges, method, penalty, check_count("free_ranks", free_ranks), diffusion
+    )

@@ -1,17 +1,21 @@
 """Split conformal prediction: from scores on held-out nodes to a set for every node."""
 
-import warnings
+import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import bdtr
 
-from dcgc_jax.conformal.inputs import input_errors
-from dcgc_jax.conformal.scores import conformal_scores
-from dcgc_jax.errors import CalibrationWarning, InputError
-from dcgc_jax.metrics.inputs import check_ids, check_mask
-from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced
+from dcgc_jax.conformal.scores import shifted_scores
+from dcgc_jax.conformal.split import unseen
+from dcgc_jax.errors import InputError, warn
+from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced, squeeze
+from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.labels import as_labels, check_groups, check_labels
+from dcgc_jax.validation.predictions import check_rows
 from dcgc_jax.validation.settings import check_share
 
 
@@ -20,7 +24,8 @@ class ConformalSets(NamedTuple):
 
     Attributes:
         sets: booleans [N, K]; whether each class is in each node's set. A set may be empty.
-        threshold: the highest score that is admitted.
+        threshold: the highest score that is admitted: a scalar, [K] with ``per_class``, [G] with
+            ``groups`` in their sorted order, or [G, K] with both.
     """
 
     sets: jax.Array
@@ -40,10 +45,32 @@ def _ranks(n_max: int, alpha: float) -> np.ndarray:
     return np.maximum(size - np.floor(size * alpha * (1 + 1e-12)), 1).astype(np.int32)
 
 
-@jax.jit
-def _kth_smallest(scores: Array, mask: Array, ranks: Array) -> jax.Array:
-    ordered = jnp.sort(jnp.where(mask & ~jnp.isnan(scores), scores, jnp.inf))
-    return jnp.append(ordered, jnp.inf)[ranks[mask.sum()] - 1]
+@functools.partial(jax.jit, static_argnames="n_cell")
+def _kth_smallest(scores: Array, mask: Array, cells: Array, ranks: Array, n_cell: int) -> jax.Array:
+    cells = jnp.where(mask, cells, n_cell)
+    _, ordered = jax.lax.sort((cells, jnp.where(jnp.isnan(scores), jnp.inf, scores)), num_keys=2)
+    counts = jnp.bincount(cells, length=n_cell)
+    rank = ranks[counts]
+    return jnp.where(rank > counts, jnp.inf, ordered[jnp.cumsum(counts) - counts + rank - 1])
+
+
+def _thresholds(
+    scores: Array, mask: Array, cells: Array, names: list[str], alpha: float
+) -> jax.Array:
+    """A threshold for each cell of rows. Their `names` complete "the conformal nodes…"."""
+    ranks = _ranks(len(scores), alpha)
+    if not is_traced(mask, cells):
+        counts = np.bincount(np.asarray(cells)[mask], minlength=len(names))
+        if (few := np.flatnonzero(ranks[counts] > counts)).size:
+            n, others = counts[few[0]], f" (and so for {len(few) - 1} more)" * (len(few) > 1)
+            result = (
+                "every set holds all classes" if len(names) == 1 else "the threshold is infinite"
+            )
+            warn(
+                f"{n} conformal nodes{names[few[0]]} are too few for alpha={alpha}{others}: "
+                f"{result}; it takes {math.ceil(1 / alpha - 1 - 1e-9) - n} more"
+            )
+    return _kth_smallest(scores, mask, cells, ranks, len(names))
 
 
 @jax.jit
@@ -61,38 +88,35 @@ def conformal_threshold(
     Args:
         scores: the score of each node's true label [N].
         alpha: the share of sets that may miss the label; static under ``jit``.
-        mask: the n nodes that count: booleans [N] or concrete indices. Default: all.
+        mask: the n nodes that count: booleans [N] or indices. Default: all.
 
     Warns:
         CalibrationWarning: if a concrete mask has too few nodes for a finite threshold.
     """
-    with input_errors():
-        alpha = check_share("alpha", alpha)
-        scores = as_array("scores", scores)
-        if scores.ndim != 1 or scores.size == 0:
-            raise InputError(f"scores must be non-empty with shape [N], got {scores.shape}")
-        mask = check_mask(mask, len(scores))
-    if not is_traced(scores, mask) and (bad := np.isnan(scores) & np.asarray(mask)).any():
+    (mask,), alpha = align(scores, mask=mask).columns, check_share("alpha", alpha)
+    scores = squeeze(as_array("scores", scores), 1)
+    if scores.ndim != 1 or scores.size == 0:
+        raise InputError(f"scores must be non-empty with shape [N], got {scores.shape}")
+    mask = check_rows(mask, len(scores))
+    if not is_traced(scores, mask) and (bad := np.isnan(scores) & mask).any():
         raise InputError(f"scores[{bad.argmax()}] is NaN")
-    ranks = _ranks(len(scores), alpha)
-    if not is_traced(mask) and ranks[n := np.asarray(mask).sum()] > n:
-        warnings.warn(
-            f"{n} conformal nodes are too few for alpha={alpha}: every set holds all classes",
-            CalibrationWarning,
-            stacklevel=2,
-        )
-    return _kth_smallest(scores, mask, ranks)
+    return _thresholds(scores, mask, np.zeros(len(scores), np.int32), [""], alpha)[0]
 
 
-def _unseen(mask: Array, fit_mask: Array) -> Array:
-    if is_traced(mask, fit_mask):
-        return mask & ~fit_mask
-    if (seen := np.asarray(mask) & np.asarray(fit_mask)).any():
-        raise InputError(
-            f"mask shares {seen.sum()} nodes with fit_mask (the first is {seen.argmax()}), "
-            "which voids the coverage guarantee; divide the validation nodes with split_mask"
+def _warn_if_hidden(sets: np.ndarray, labels: np.ndarray, alpha: float) -> None:
+    """Warn of a class that the conformal nodes' own sets cover under half as often as asked."""
+    n_class = sets.shape[1]
+    counts = np.bincount(labels, minlength=n_class)
+    covered = np.bincount(labels[sets[np.arange(len(labels)), labels]], minlength=n_class)
+    hidden = (covered < counts * (1 - alpha) / 2) & (
+        bdtr(covered, counts, 1 - alpha) < 0.05 / n_class
+    )
+    if hidden.any():
+        k = hidden.argmax()
+        warn(
+            f"the sets cover {1 - alpha:.0%} of all nodes, but only {covered[k]} of the "
+            f"{counts[k]} conformal nodes of class {k}; per_class=True covers every class"
         )
-    return mask
 
 
 def conformal_sets(
@@ -104,6 +128,8 @@ def conformal_sets(
     fit_mask: ArrayLike | None,
     alpha: float = 0.1,
     method: str = "aps",
+    per_class: bool = False,
+    groups: ArrayLike | None = None,
     **options: Any,
 ) -> ConformalSets:
     """A set of classes for every node, which holds its label with probability ≥ 1 − alpha.
@@ -115,27 +141,42 @@ def conformal_sets(
         key: a random key, or None for scores without randomisation.
         probs: class probabilities [N, K], or P(class 1) [N], read as two classes.
         labels: integer classes [N]; read only inside ``mask``.
-        mask: the conformal nodes: booleans [N] or concrete indices.
+        mask: the conformal nodes: booleans [N] or indices.
         fit_mask: the nodes whose labels went into ``probs``, or None if there are none. An overlap
             with ``mask`` is refused; with traced masks, the shared nodes are left out.
         alpha: the share of sets that may miss the label; static under ``jit``.
         method: ``threshold``, ``aps``, ``raps`` or ``daps``.
+        per_class: give each class a threshold, and the guarantee among its own nodes.
+        groups: numbers or names [N], concrete; the same for each group.
         **options: ``graph`` and the other settings of :func:`conformal_scores`.
 
     Raises:
         InputError: for bad settings or shapes, and for bad values in concrete input.
     """
-    if mask is None:
-        raise InputError("mask must select the conformal nodes, got None")
-    scores = conformal_scores(key, probs, method=method, **options)
+    given = align(probs, labels=labels, mask=mask, fit_mask=fit_mask, groups=groups)
+    (labels, mask, fit_mask, groups), alpha = given.columns, check_share("alpha", alpha)
+    if (labels := as_labels("labels", labels)).squeeze().ndim > 1:
+        raise InputError(
+            f"a set holds one true class, but labels has shape {labels.shape}; for a multilabel "
+            "model, make the sets of each label j from probs[:, j] and labels[:, j]"
+        )
+    scores = shifted_scores(key, probs, method, **options)
     n_node, n_class = scores.shape
-    with input_errors():
-        mask = check_mask(mask, n_node)
-        if fit_mask is not None:
-            mask = _unseen(mask, check_mask(fit_mask, n_node, "fit_mask", allow_empty=True))
-        labels = check_ids("labels", labels, n_class, mask)
-    threshold = conformal_threshold(_at_label(scores, labels), alpha=alpha, mask=mask)
-    return ConformalSets(scores <= threshold, threshold)
+    labels, mask = check_labels(labels, unseen(mask, fit_mask, n_node), n_class)
+    group, names = np.zeros(n_node, np.int32), [""]
+    if groups is not None:
+        group, found = check_groups(groups, n_node)
+        names = [f" in group {name!r}" for name in found]
+    cells, n_group = group, len(names)
+    if per_class:
+        cells = group * n_class + labels.clip(0, n_class - 1)
+        names = [f" of class {k}{name}" for name in names for k in range(n_class)]
+    limits = _thresholds(_at_label(scores, labels), mask, cells, names, alpha).reshape(n_group, -1)
+    sets = scores <= limits[group]
+    if not (per_class or is_traced(sets, labels, mask)):
+        _warn_if_hidden(np.asarray(sets)[mask], labels[mask], alpha)
+    shape = (n_group,) * (groups is not None) + (n_class,) * bool(per_class)
+    return ConformalSets(sets, 1 + limits.reshape(shape))
 
 
 @jax.jit
@@ -151,12 +192,10 @@ def set_quality(sets: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = 
     Args:
         sets: booleans [N, K].
         labels: integer classes [N].
-        mask: the nodes that count: booleans [N] or concrete indices. Default: all.
+        mask: the nodes that count: booleans [N] or indices. Default: all.
     """
-    with input_errors():
-        sets = as_array("sets", sets)
-        if sets.ndim != 2 or sets.dtype != bool:
-            raise InputError(f"sets must be booleans [N, K], got {sets.dtype} {sets.shape}")
-        mask = check_mask(mask, len(sets))
-        labels = check_ids("labels", labels, sets.shape[1], mask)
-    return _quality(sets, labels, mask)
+    labels, mask = align(sets, labels=labels, mask=mask).columns
+    sets = squeeze(as_array("sets", sets), 2)
+    if sets.ndim != 2 or sets.dtype != bool:
+        raise InputError(f"sets must be booleans [N, K], got {sets.dtype} {sets.shape}")
+    return _quality(sets, *check_labels(labels, check_rows(mask, len(sets)), sets.shape[1]))

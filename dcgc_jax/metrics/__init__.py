@@ -4,6 +4,7 @@ from dcgc_jax.metrics.accumulator import Accumulator
 from dcgc_jax.metrics.binned import Reliability, ece, reliability
 from dcgc_jax.metrics.groups import GroupErrors, ece_by_group
 from dcgc_jax.metrics.noise_floor import ece_noise_floor
+from dcgc_jax.metrics.ranking import average_precision
 from dcgc_jax.metrics.resampling import (
     CalibrationTest,
     Interval,
@@ -23,6 +24,7 @@ __all__ = [
     "Reliability",
     "RiskCoverage",
     "accuracy",
+    "average_precision",
     "bootstrap_interval",
     "brier",
     "calibration_test",

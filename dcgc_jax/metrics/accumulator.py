@@ -7,13 +7,14 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
+from dcgc_jax.errors import InputError
 from dcgc_jax.metrics.binned import Reliability
 from dcgc_jax.metrics.bins import bin_sums, width_bins, width_edges
-from dcgc_jax.metrics.inputs import check_inputs
 from dcgc_jax.metrics.noise_floor import floor_from_sums, moment_terms
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.metrics.scores import row_accuracy, row_brier, row_nll
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import check_inputs
 from dcgc_jax.validation.settings import check_count
 
 _SUMS = ("count", "hit", "confidence", "miss", "variance", "nll", "brier", "accuracy")
@@ -72,7 +73,7 @@ class Accumulator:
     def merge(self, other: Self) -> Self:
         """A new accumulator with the rows of both."""
         if other.n_bins != self.n_bins:
-            raise ValueError(f"cannot merge n_bins={self.n_bins} with n_bins={other.n_bins}")
+            raise InputError(f"cannot merge n_bins={self.n_bins} with n_bins={other.n_bins}")
         return type(self)(*_add(self._total, self._lost + other._lost, other._total))
 
     @jax.jit

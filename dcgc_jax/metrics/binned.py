@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from dcgc_jax.metrics.bins import bin_counts, bin_sums, width_bins, width_edges
-from dcgc_jax.metrics.inputs import check_inputs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import check_inputs
 from dcgc_jax.validation.settings import check_count
 
 
@@ -47,7 +47,12 @@ def diagram(rows: Outcomes, index: Array, edges: Array, n_bins: int) -> Reliabil
 
 
 def ece(
-    probs: ArrayLike, labels: ArrayLike, *, n_bins: int = 20, mask: ArrayLike | None = None
+    probs: ArrayLike,
+    labels: ArrayLike,
+    *,
+    n_bins: int = 20,
+    mask: ArrayLike | None = None,
+    multilabel: bool = False,
 ) -> jax.Array:
     """Expected calibration error: Σ_b (n_b / N) · |accuracy_b − confidence_b|.
 
@@ -58,27 +63,33 @@ def ece(
             binned against the 0/1 label.
         labels: integer classes [N].
         n_bins: the number of bins; static under ``jit``.
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
+        multilabel: ``probs`` and ``labels`` are [N, L]; their known entries are pooled.
 
     Returns:
         A scalar in [0, 1].
 
     Raises:
-        ValueError: for bad shapes, and for bad values in concrete input.
+        InputError: for bad shapes, and for bad values in concrete input.
 
     Example:
         >>> round(float(ece([0.55, 0.95], [1, 1], n_bins=4)), 4)
         0.25
     """
     n_bins = check_count("n_bins", n_bins)
-    rows = outcomes(check_inputs(probs, labels, mask))
+    rows = outcomes(check_inputs(probs, labels, mask, multilabel=multilabel))
     return binned_error(rows, width_bins(rows.confidence, n_bins=n_bins), n_bins)
 
 
 def reliability(
-    probs: ArrayLike, labels: ArrayLike, *, n_bins: int = 20, mask: ArrayLike | None = None
+    probs: ArrayLike,
+    labels: ArrayLike,
+    *,
+    n_bins: int = 20,
+    mask: ArrayLike | None = None,
+    multilabel: bool = False,
 ) -> Reliability:
     """The bins behind :func:`ece`, which takes the same arguments. Empty bins are kept."""
     n_bins = check_count("n_bins", n_bins)
-    rows = outcomes(check_inputs(probs, labels, mask))
+    rows = outcomes(check_inputs(probs, labels, mask, multilabel=multilabel))
     return diagram(rows, width_bins(rows.confidence, n_bins=n_bins), width_edges(n_bins), n_bins)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from dcgc_jax.errors import InputError
 from dcgc_jax.metrics.bins import bin_counts, bin_sums, width_bins
-from dcgc_jax.metrics.inputs import check_ids, check_inputs
 from dcgc_jax.metrics.noise_floor import floor_from_sums, moment_terms
 from dcgc_jax.metrics.rows import Outcomes, outcomes
-from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.arrays import Array, ArrayLike, as_array
+from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.labels import check_classes
+from dcgc_jax.validation.predictions import check_inputs
 from dcgc_jax.validation.settings import check_count
 
 _MAX_CELLS = 2**20
@@ -61,15 +64,16 @@ def ece_by_group(
     Args:
         probs: class probabilities [N, K], or P(class 1) [N].
         labels: integer classes [N].
-        groups: each row's group [N], in 0..n_groups − 1.
+        groups: each row's group [N], in 0..n_groups − 1; negative or missing for none.
         n_groups: the number of groups; static under ``jit``.
         n_bins: the number of equal-width bins; static under ``jit``.
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
     """
     n_bins, n_groups = check_count("n_bins", n_bins), check_count("n_groups", n_groups)
     if n_groups * n_bins > _MAX_CELLS:
-        raise ValueError(f"n_groups × n_bins is {n_groups * n_bins}, above {_MAX_CELLS}")
-    inputs = check_inputs(probs, labels, mask)
-    groups = check_ids("groups", groups, n_groups, inputs.mask)
+        raise InputError(f"n_groups × n_bins is {n_groups * n_bins}, above {_MAX_CELLS}")
+    labels, groups, mask = align(probs, labels=labels, groups=groups, mask=mask).columns
+    inputs = check_inputs(as_array("probs", probs), labels, mask)
+    groups = check_classes("groups", groups, inputs.mask, n_groups)
     rows = outcomes(inputs)
     return _by_group(rows, width_bins(rows.confidence, n_bins=n_bins), groups, n_groups, n_bins)

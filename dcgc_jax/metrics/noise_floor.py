@@ -7,9 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.metrics.bins import bin_sums, width_bins
-from dcgc_jax.metrics.inputs import Inputs, check_probs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.predictions import check_inputs
+from dcgc_jax.validation.scores import as_probs
 from dcgc_jax.validation.settings import check_count
 
 # From this mean count on, the normal limit is within 0.15% of the binomial formula.
@@ -56,6 +58,7 @@ def ece_noise_floor(
     *,
     n_bins: int = 20,
     mask: ArrayLike | None = None,
+    multilabel: bool = False,
 ) -> jax.Array:
     """The mean ECE when each hit is redrawn as Bernoulli(confidence).
 
@@ -66,14 +69,17 @@ def ece_noise_floor(
 
     Args:
         probs: class probabilities [N, K], or P(class 1) [N].
-        labels: not read; accepted so that every metric can be called alike.
+        labels: only tell which rows have a label, and so count as they do in the ECE.
         n_bins: the number of equal-width bins; static under ``jit``.
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
+        multilabel: ``probs`` and ``labels`` are [N, L]; their known entries are pooled.
 
     Returns:
         A scalar in [0, 0.5].
     """
     n_bins = check_count("n_bins", n_bins)
-    probs, mask = check_probs(probs, mask)
-    rows = outcomes(Inputs(probs, np.zeros(len(probs), np.int32), mask))
+    if labels is None:
+        (mask,), probs = align(probs, mask=mask).columns, as_probs(probs, multilabel=multilabel)
+        labels = np.zeros(probs.shape if multilabel else len(probs), np.int32)
+    rows = outcomes(check_inputs(probs, labels, mask, multilabel=multilabel))
     return _floor(rows, width_bins(rows.confidence, n_bins=n_bins), n_bins)

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from dcgc_jax.metrics.binned import binned_error
 from dcgc_jax.metrics.bins import width_bins
-from dcgc_jax.metrics.inputs import Inputs, check_inputs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import Inputs, check_inputs
 from dcgc_jax.validation.settings import check_count, check_key, check_share
 
 # Draws that equal the observed error must count as ties despite rounding.
@@ -71,7 +71,7 @@ def bootstrap_interval(
         labels: integer classes [N].
         level: the share of resamples inside the interval.
         n_resamples: the number of resamples; static under ``jit``.
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
     """
     key, level = check_key(key), check_share("level", level)
     n_resamples = check_count("n_resamples", n_resamples)
@@ -114,7 +114,7 @@ def calibration_test(
         labels: integer classes [N].
         n_bins: the number of equal-width bins; static under ``jit``.
         n_draws: the number of redraws; static under ``jit``.
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
     """
     n_bins, n_draws = check_count("n_bins", n_bins), check_count("n_draws", n_draws)
     key = check_key(key)

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dcgc_jax.metrics.inputs import MAX_UNROLLED_CLASSES, Inputs, n_classes
 from dcgc_jax.validation.arrays import Array, is_traced
+from dcgc_jax.validation.predictions import Inputs, n_classes
+from dcgc_jax.validation.scores import MAX_UNROLLED_CLASSES
 
 
 class Outcomes(NamedTuple):
@@ -51,8 +52,8 @@ def in_own_precision(*static_argnames: str) -> Callable[[Callable[..., Any]], Ca
 
 def blank(xp: Any, values: Array, inputs: Inputs) -> Array:
     """Per-row values, with 0 outside the mask and NaN where a label in it is out of range."""
-    known = (inputs.labels >= 0) & (inputs.labels < n_classes(inputs.probs))
-    return xp.where(inputs.mask, xp.where(known, values, xp.nan), 0)
+    valid = inputs.labels < n_classes(inputs.probs)
+    return xp.where(inputs.mask, xp.where(valid, values, xp.nan), 0)
 
 
 def _signed_top(probs: Array, labels: Array) -> jax.Array:

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from dcgc_jax.metrics.inputs import Inputs, check_inputs
 from dcgc_jax.metrics.rows import blank, in_own_precision, outcomes
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import Inputs, check_inputs
 
 
 @in_own_precision()
@@ -46,7 +46,9 @@ def _mean(values: Array, mask: Array) -> jax.Array:
     return jnp.sum(values) / jnp.sum(mask)
 
 
-def nll(probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None) -> jax.Array:
+def nll(
+    probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None, multilabel: bool = False
+) -> jax.Array:
     """Negative log-likelihood: the mean of −ln P(label).
 
     A probability of 0 counts as the smallest normal number of its type, which costs 87.3 in
@@ -55,27 +57,31 @@ def nll(probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None) -
     Args:
         probs: class probabilities [N, K], or P(class 1) [N].
         labels: integer classes [N].
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
+        multilabel: ``probs`` and ``labels`` are [N, L]; their known entries are pooled.
 
     Returns:
         A scalar, in nats.
     """
-    inputs = check_inputs(probs, labels, mask)
+    inputs = check_inputs(probs, labels, mask, multilabel=multilabel)
     return _mean(row_nll(inputs), inputs.mask)
 
 
-def brier(probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None) -> jax.Array:
+def brier(
+    probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None, multilabel: bool = False
+) -> jax.Array:
     """Brier score: the mean of Σ_k (p_k − [label = k])², or of (p − label)² for shape [N].
 
     Args:
         probs: class probabilities [N, K], or P(class 1) [N].
         labels: integer classes [N].
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
+        multilabel: ``probs`` and ``labels`` are [N, L]; their known entries are pooled.
 
     Returns:
         A scalar in [0, 2], or in [0, 1] for shape [N].
     """
-    inputs = check_inputs(probs, labels, mask)
+    inputs = check_inputs(probs, labels, mask, multilabel=multilabel)
     return _mean(row_brier(inputs), inputs.mask)
 
 
@@ -85,7 +91,7 @@ def accuracy(probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = No
     Args:
         probs: class probabilities [N, K], or P(class 1) [N].
         labels: integer classes [N].
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
 
     Returns:
         A scalar in [0, 1].

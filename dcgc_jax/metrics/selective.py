@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from dcgc_jax.metrics.inputs import Inputs, check_inputs
 from dcgc_jax.metrics.rows import in_own_precision, outcomes
 from dcgc_jax.metrics.scores import row_accuracy
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import Inputs, check_inputs
 
 
 class RiskCoverage(NamedTuple):
@@ -54,6 +54,6 @@ def risk_coverage(
     Args:
         probs: class probabilities [N, K]; or P(class 1) [N], whose confidence is max(p, 1 − p).
         labels: integer classes [N].
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
     """
     return RiskCoverage(*map(jnp.asarray, _curve(check_inputs(probs, labels, mask))))

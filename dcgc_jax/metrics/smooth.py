@@ -3,10 +3,11 @@
 import jax
 import jax.numpy as jnp
 
+from dcgc_jax.errors import InputError
 from dcgc_jax.metrics.bins import bin_sums
-from dcgc_jax.metrics.inputs import check_inputs
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.validation.arrays import ArrayLike
+from dcgc_jax.validation.predictions import check_inputs
 from dcgc_jax.validation.settings import check_share
 
 _CELLS = 1024
@@ -69,12 +70,12 @@ def smooth_ece(
         labels: integer classes [N].
         bandwidth: σ, from 0.002 to below 1. Default: the σ that equals its own error, or 0.002
             if that is smaller.
-        mask: the rows that count: booleans [N] or concrete indices. Default: all.
+        mask: the rows that count: booleans [N] or indices. Default: all.
 
     Returns:
         A scalar in [0, 1].
     """
     if bandwidth is not None and check_share("bandwidth", bandwidth) < _MIN_BANDWIDTH:
-        raise ValueError(f"bandwidth must be at least {_MIN_BANDWIDTH}, got {bandwidth}")
+        raise InputError(f"bandwidth must be at least {_MIN_BANDWIDTH}, got {bandwidth}")
     rows = outcomes(check_inputs(probs, labels, mask))
     return _at_fixed_point(rows) if bandwidth is None else _at_bandwidth(rows, bandwidth)

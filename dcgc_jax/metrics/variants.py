@@ -7,9 +7,9 @@ import jax.numpy as jnp
 
 from dcgc_jax.metrics.binned import Reliability, binned_error, reliability
 from dcgc_jax.metrics.bins import mass_bins, width_bins
-from dcgc_jax.metrics.inputs import Inputs, check_inputs
 from dcgc_jax.metrics.rows import Outcomes, blank, outcomes
 from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import Inputs, check_inputs
 from dcgc_jax.validation.settings import check_count
 
 

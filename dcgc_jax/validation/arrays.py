@@ -1,19 +1,20 @@
 """Other libraries' arrays as ours. None of those libraries is imported here."""
 
+import numbers
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-import scipy.special
 
 from dcgc_jax.errors import InputError
 
 Array: TypeAlias = jax.Array | np.ndarray
 ArrayLike: TypeAlias = Array | Sequence[Any]
+_Array = TypeVar("_Array", bound=Array)
 
 
 def is_instance(value: Any, module: str, name: str) -> bool:
@@ -21,31 +22,77 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def is_traced(*arrays: Any) -> bool:
+    """Whether any of the arrays is inside `jit`, `vmap` or `grad`."""
+    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether one value is `None`, NaN or `pandas.NA`."""
+    missing = value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
+    return missing or (isinstance(value, numbers.Real) and value != value)
+
+
 def to_host(value: Any) -> Any:
     """A PyTorch tensor on any device as a NumPy or SciPy array; anything else as it is."""
+    if is_instance(value, "torch_sparse", "SparseTensor"):
+        value = value.to_torch_sparse_coo_tensor()
     if not is_instance(value, "torch", "Tensor"):
         return value
-    value = value.detach().cpu()
-    if value.is_floating_point() and value.element_size() < 4:
-        value = value.float()
+    value = getattr(value, "as_tensor", value.detach)().cpu()  # PyG's EdgeIndex wraps a tensor
     if str(value.layout) == "torch.strided":
-        return np.array(value.numpy())
+        narrow = value.is_floating_point() and value.element_size() < 4
+        return np.array((value.float() if narrow else value).numpy())
     entries = value.to_sparse_coo().coalesce()
-    parts = entries.values().numpy(), tuple(entries.indices().numpy())
-    return scipy.sparse.coo_array(parts, shape=tuple(value.shape))
+    places, values = to_host(entries.indices()), squeeze(to_host(entries.values()), 1)
+    if values.ndim > 1:
+        raise InputError(f"a sparse tensor must hold one number per entry, got {values.shape[1:]}")
+    return scipy.sparse.coo_array((values, tuple(places)), shape=value.shape[: len(places)])
+
+
+def as_entries(name: str, values: Any) -> np.ndarray:
+    """`values` as a NumPy array of whatever they hold. Masked entries become NaN."""
+    if isinstance(values, list | tuple) and values and is_instance(values[0], "torch", "Tensor"):
+        values = [to_host(part) for part in values]
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        kind = np.float64 if values.dtype.kind in "biuf" else object
+        values = values.astype(kind).filled(np.nan)
+    try:
+        array = np.asarray(to_host(values))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not a rectangular array: {error}") from error
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.array(values, object)  # one word in a list must not turn its numbers into text
+    return array
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
-    """`values` as a NumPy array of real numbers or booleans."""
-    try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}") from error
-    if array.dtype.name == "bfloat16":
-        return array.astype(np.float32)
-    if array.dtype.kind not in "biuf":
+    """`values` as a NumPy array of real numbers or booleans, with NaN for missing entries."""
+    array = as_entries(name, values)
+    if array.dtype.kind in "OUS":
+        entries = [np.nan if is_missing(entry) else entry for entry in array.flat]
+        for at, entry in enumerate(entries):
+            if not isinstance(entry, numbers.Real | np.bool_):
+                place = ", ".join(map(str, np.unravel_index(at, array.shape)))
+                found = f"{name}[{place}] is" if place else "got"
+                raise InputError(f"{name} must hold real numbers; {found} {array.item(at)!r:.80}")
+        array = np.array(entries).reshape(array.shape)
+    if array.dtype.kind in "biuf":
+        return array
+    if not jnp.issubdtype(array.dtype, jnp.floating):
         raise InputError(f"{name} must hold real numbers, got {array.dtype}")
-    return array
+    return array.astype(np.float32)  # bfloat16 and its like
+
+
+def as_array(name: str, values: Any) -> Array:
+    """`as_numbers`, but a JAX array stays where it is, and may be traced."""
+    if isinstance(values, list | tuple) and is_traced(*jax.tree.leaves(values)):
+        values = jnp.asarray(values)
+    if isinstance(values, jax.Array) and (
+        values.dtype.kind in "biu" or jnp.issubdtype(values.dtype, jnp.floating)
+    ):
+        return values
+    return as_numbers(name, values)
 
 
 def as_finite(name: str, values: Any) -> np.ndarray:
@@ -53,37 +100,34 @@ def as_finite(name: str, values: Any) -> np.ndarray:
     array = as_numbers(name, values)
     with np.errstate(over="ignore"):
         out = array.astype(np.float32)
-    if not np.isfinite(out).all():
-        at = np.argwhere(~np.isfinite(out))[0]
-        place = ", ".join(map(str, at))
-        raise InputError(f"{name}[{place}] is {array[tuple(at)]}; it must be a finite float32")
+    refuse_any(name, array, ~np.isfinite(out), "it must be a finite float32")
     return out
 
 
-def is_traced(*arrays: Any) -> bool:
-    """Whether any of the arrays is inside ``jit``, ``vmap`` or ``grad``."""
-    return any(isinstance(array, jax.core.Tracer) for array in arrays)
+def refuse_any(name: str, array: np.ndarray, bad: np.ndarray, rule: str) -> None:
+    """Name the first entry of `array` that is `bad`, and the `rule` that it breaks."""
+    if bad.any():
+        at = np.unravel_index(bad.argmax(), bad.shape)
+        raise InputError(f"{name}[{', '.join(map(str, at))}] is {array[at]}; {rule}")
 
 
-def as_array(name: str, value: ArrayLike) -> Array:
-    """A JAX array as it is, anything else as a NumPy array of real numbers."""
-    if isinstance(value, jax.Array):
-        array: Array = value
-    else:
-        try:
-            array = np.asarray(value)
-        except jax.errors.TracerArrayConversionError:
-            array = jnp.asarray(value)
-        except ValueError as error:
-            raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
-        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}")
-    return array
+def squeeze(array: _Array, ndim: int) -> _Array:
+    """Drop axes of length 1, the first ones first, while there are more than `ndim`."""
+    extra = [axis for axis, size in enumerate(array.shape) if size == 1]
+    extra = extra[: max(array.ndim - ndim, 0)]
+    return array.squeeze(tuple(extra)) if extra else array  # type: ignore[return-value]
+
+
+def matrix_shape(shape: tuple[int, ...], n_row: int | None = None) -> tuple[int, ...]:
+    """[N, K] for scores of this shape: without extra axes of length 1, and [N] as [N, 1]."""
+    shape = squeeze(np.broadcast_to(0, shape), 2).shape
+    if shape == (1, n_row):
+        return shape[::-1]
+    return (*shape, 1) if len(shape) == 1 else shape
 
 
 def count_rows(values: Any) -> int | None:
-    """The length of an array or a list; `None` for anything else."""
-    try:
-        return len(values)
-    except TypeError:
-        return None
+    """The length of a list, or an array's first axis that is longer than 1; else `None`."""
+    if hasattr(values, "shape"):
+        return next((size for size in values.shape if size != 1), 1) if values.shape else None
+    return len(values) if hasattr(values, "__len__") else None

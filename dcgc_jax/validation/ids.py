@@ -1,4 +1,4 @@
-"""Rows that carry their own ids, and when two ids are the same."""
+"""When two ids are the same."""
 
 import re
 import unicodedata

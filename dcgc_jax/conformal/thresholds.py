@@ -1,0 +1,146 @@
+"""Thresholds that guarantee a precision or a recall (learn then test, Angelopoulos et al. 2021)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import betainc
+
+from dcgc_jax.conformal.split import unseen
+from dcgc_jax.errors import InputError, warn
+from dcgc_jax.validation.arrays import ArrayLike, as_array, is_traced
+from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.predictions import check_binary
+from dcgc_jax.validation.scores import as_probs
+from dcgc_jax.validation.settings import check_share
+
+
+def _chance(hits: Any, n: Any, rate: float) -> Any:
+    """P(at least `hits` successes in `n` trials of this `rate`)."""
+    return np.where(hits > 0, betainc(np.maximum(hits, 1e-9), n - hits + 1, rate), 1)
+
+
+def _fewest(rate: float, risk: float) -> int:
+    """The shortest run of successes whose chance is at most `risk`."""
+    return max(math.ceil(math.log(risk) / math.log(rate) - 1e-9), 1)
+
+
+def _sample(probs: Any, labels: Any, mask: Any, fit_mask: Any) -> tuple[np.ndarray, ...]:
+    """P(class 1) of the masked rows, which of them are positive, and P(class 1) of all rows."""
+    labels, mask, fit_mask = align(probs, labels=labels, mask=mask, fit_mask=fit_mask).columns
+    probs = as_probs(as_array("probs", probs))
+    inputs = check_binary(probs, labels, unseen(mask, fit_mask, len(probs)))
+    if is_traced(*inputs):
+        raise InputError("a threshold is certified on concrete arrays, outside jit and vmap")
+    scores, labels, mask = map(np.asarray, inputs)
+    return scores[mask], labels[mask] == 1, scores
+
+
+def recall_threshold(
+    probs: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike,
+    *,
+    fit_mask: ArrayLike | None,
+    recall: float,
+    confidence: float = 0.9,
+) -> float:
+    """The highest threshold at which `probs >= threshold` finds this share of the positives.
+
+    It is the k-th lowest score of the n masked positives, for the largest k with
+    P(Binomial(n, 1 − recall) ≥ k) ≥ confidence.
+
+    Args:
+        probs: P(class 1) [N], or class probabilities [N, 2].
+        labels: 0 or 1 [N]; read only inside `mask`.
+        mask: rows drawn at random, whose labels neither the model nor the calibrator has seen.
+        fit_mask: the rows whose labels went into `probs`, or None if there are none.
+        recall: the share of all positives to flag, at least.
+        confidence: the chance, over the draw of `mask`, that the threshold does so.
+
+    Warns:
+        CalibrationWarning: if there are too few positives; the threshold is then 0.
+    """
+    recall, risk = check_share("recall", recall), 1 - check_share("confidence", confidence)
+    scores, hit, _ = _sample(probs, labels, mask, fit_mask)
+    positives = np.sort(scores[hit])[::-1]
+    n = len(positives)
+    certified = _chance(np.arange(1, n + 1), n, recall) <= risk * (1 + 1e-9)
+    if certified.any():
+        return float(positives[certified.argmax()])
+    more = _fewest(recall, risk) - n
+    rows = f", or about {math.ceil(more * len(hit) / n)} more labels at random" if n else ""
+    warn(
+        f"{n} positives are too few to certify recall={recall} with confidence={confidence}, so "
+        f"the threshold is 0 and flags every row; it takes {more} more labelled positives{rows}"
+    )
+    return 0.0
+
+
+def _stakes(n: int, precision: float, risk: float) -> np.ndarray:
+    """[n]: the part of the `risk` that joins at each number of flagged rows. It sums to `risk`."""
+    stakes, n_start = np.zeros(n), 1
+    while _fewest(precision, risk / (n_start + 1)) * 2**n_start <= n:
+        n_start += 1
+    if (first := _fewest(precision, risk / n_start)) <= n:
+        stakes[first * 2 ** np.arange(n_start) - 1] = risk / n_start
+    return stakes
+
+
+def _certified(hit: np.ndarray, precision: float, risk: float) -> np.ndarray:
+    """[n]: whether the first 1, 2, … rows pass, in a fixed-sequence test with several starts.
+
+    A test that passes hands its share of the risk to the next, and one that fails loses it
+    (Wiens's fallback procedure). So bad luck in the first few rows costs one start, not all.
+    """
+    chances = _chance(np.cumsum(hit), np.arange(1, len(hit) + 1), precision)
+    stakes, passed, level = _stakes(len(hit), precision, risk), np.zeros(len(hit), bool), 0.0
+    for start in np.flatnonzero(stakes):
+        level = stakes[start] + (level if start and passed[start - 1] else 0)
+        passed[start:] = np.logical_and.accumulate(chances[start:] <= level * (1 + 1e-9))
+    return passed
+
+
+def _shortfall(hit: np.ndarray, precision: float, risk: float) -> str:
+    """What it would take to certify, if further labels went as these did."""
+    n, hits = len(hit), np.cumsum(hit)
+    for size in np.ceil(n * 1.25 ** np.arange(1, 32)).astype(int):
+        first = _fewest(precision, risk)
+        level, sizes = risk / max(np.log2(size / first), 1), np.arange(1, n + 1)
+        if (_chance(hits * size / n, sizes * size / n, precision) <= level).any():
+            return f"if the rest are like these, it takes about {size - n} more labels"
+    return (
+        f"no threshold exceeds that precision even on these rows, and it would take at least "
+        f"{_fewest(precision, risk)} more labels, all positive and all scored highest"
+    )
+
+
+def precision_threshold(
+    probs: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike,
+    *,
+    fit_mask: ArrayLike | None,
+    precision: float,
+    confidence: float = 0.9,
+) -> float:
+    """The lowest threshold at which this share of `probs >= threshold` is certified positive.
+
+    The arguments are those of :func:`recall_threshold`, with `precision` for `recall`.
+
+    Warns:
+        CalibrationWarning: if no threshold can be certified; it is then infinite.
+    """
+    precision, risk = check_share("precision", precision), 1 - check_share("confidence", confidence)
+    scores, hit, every = _sample(probs, labels, mask, fit_mask)
+    # Ties are tested in random order, since the rows may be sorted by label.
+    order = np.lexsort((np.random.default_rng(0).random(len(hit)), -scores))
+    scores, hit = np.append(scores[order], -np.inf), hit[order]
+    cuts = np.flatnonzero(_certified(hit, precision, risk) & (scores[:-1] > scores[1:]))
+    if len(cuts):
+        return float(every[every > scores[cuts[-1] + 1]].min())
+    warn(
+        f"{len(hit)} labels do not certify precision={precision} with confidence={confidence}, so "
+        f"the threshold is infinite and flags no row; {_shortfall(hit, precision, risk)}"
+    )
+    return math.inf

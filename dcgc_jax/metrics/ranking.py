@@ -1,0 +1,39 @@
+"""How well the scores put the positives first."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from dcgc_jax.metrics.rows import in_own_precision, outcomes
+from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.predictions import Inputs, check_binary
+
+
+@in_own_precision()
+def _average_precision(xp: Any, inputs: Inputs) -> Array:
+    score, hit, mask = outcomes(inputs)
+    doubt = xp.where(mask, -score, xp.inf)
+    order = xp.argsort(doubt)
+    doubt, hit = doubt[order], hit[order]
+    flagged = xp.searchsorted(doubt, doubt, side="right")
+    total = xp.where(hit, xp.cumsum(hit)[flagged - 1] / flagged, 0).sum()
+    return xp.where(hit.any() & ~xp.isnan(score).any(), total / xp.maximum(hit.sum(), 1), xp.nan)
+
+
+def average_precision(
+    probs: ArrayLike, labels: ArrayLike, *, mask: ArrayLike | None = None, multilabel: bool = False
+) -> jax.Array:
+    """The mean, over the positives, of the precision among the rows that score at least as high.
+
+    Args:
+        probs: P(class 1) [N], or class probabilities [N, 2].
+        labels: 0 or 1 [N].
+        mask: the rows that count: booleans [N] or indices. Default: all.
+        multilabel: ``probs`` and ``labels`` are [N, L]; their known entries are pooled.
+
+    Returns:
+        A scalar in (0, 1]; NaN if there is no positive.
+    """
+    inputs = check_binary(probs, labels, mask, multilabel=multilabel)
+    return jnp.asarray(_average_precision(inputs))

@@ -1,0 +1,243 @@
+"""Rows that carry their own ids, put in the order of the scores.
+
+A *default* index, 0 to N − 1 in order, may be ids or may be nothing: it is matched where that
+works out exactly. An argument without ids is always read by position.
+"""
+
+import numbers
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcgc_jax.errors import InputError, warn
+from dcgc_jax.validation.arrays import (
+    as_entries,
+    as_numbers,
+    count_rows,
+    is_instance,
+    is_missing,
+    squeeze,
+    to_host,
+)
+from dcgc_jax.validation.ids import is_integer
+from dcgc_jax.validation.ids import key as text_key
+from dcgc_jax.validation.masks import holds_flags
+
+Ids = Sequence[Hashable]  # keys of `id_key`; a `range` if they are the default
+
+
+class Aligned(NamedTuple):
+    """The other arguments in the order of the scores' rows, and the names of rows and classes."""
+
+    columns: tuple[Any, ...]
+    ids: Ids | None
+    classes: Ids | None
+
+
+def id_key(name: Any) -> Hashable:
+    """The form in which ids are compared: 7, 7.0 and "7" are one node."""
+    if isinstance(name, str):
+        return int(name) if is_integer(name := text_key(name)) else name
+    if isinstance(name, tuple):
+        return tuple(map(id_key, name))
+    if isinstance(name, int | np.bool_) or (isinstance(name, numbers.Real) and name % 1 == 0):
+        return int(name)  # type: ignore[arg-type]
+    return name
+
+
+def as_ids(names: Iterable[Any]) -> Ids:
+    """The keys of these names."""
+    if is_instance(names, "pandas", "RangeIndex") and names.start == 0 and names.step == 1:  # type: ignore[attr-defined]
+        return range(len(names))  # type: ignore[arg-type]
+    keys = [id_key(name) for name in to_host(names)]
+    return range(len(keys)) if keys == list(range(len(keys))) else keys
+
+
+def ids_of(values: Any) -> Ids | None:
+    """The ids that an argument gives its rows, if any: a pandas index, or a dict's keys."""
+    if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "DataFrame"):
+        return as_ids(values.index)
+    return as_ids(values) if isinstance(values, Mapping) else None
+
+
+def classes_of(values: Any) -> Ids | None:
+    """The names that a DataFrame gives its columns, if it has several."""
+    is_frame = is_instance(values, "pandas", "DataFrame")
+    return as_ids(values.columns) if is_frame and values.shape[1] > 1 else None
+
+
+def is_shuffled(ids: Ids | None) -> bool:
+    """Whether these are the row numbers in another order, so that ids and positions differ."""
+    return isinstance(ids, list) and set(ids) == set(range(len(ids)))
+
+
+def _rows(name: str, ids: Ids) -> dict[Hashable, int]:
+    rows = {key: row for row, key in enumerate(ids)}
+    if len(rows) < len(ids):
+        twice = next(key for row, key in enumerate(ids) if rows[key] != row)
+        raise InputError(f"{name} cannot be matched by id: the id {twice!r} is used twice")
+    return rows
+
+
+def match(name: str, own: Ids, ids: Ids) -> np.ndarray | None:
+    """For each of `ids`, its row in `own` or −1; `None` if positions are all there is to go by."""
+    defaults = isinstance(own, range) + isinstance(ids, range)
+    if own == ids or defaults == 2:
+        return None
+    theirs, ours = set(own), set(ids)
+    if defaults and len(own) == len(ids) and theirs != ours:
+        return None
+    if not (theirs <= ours or ours <= theirs):
+        stray = next(key for key in own if key not in ours)
+        lacking = next(key for key in ids if key not in theirs)
+        raise InputError(
+            f"{name} has the id {stray!r}, which no row of the scores has, and lacks {lacking!r}; "
+            "give both the same ids, or plain arrays in the same order"
+        )
+    rows = _rows(name, own)
+    return np.array([rows.get(key, -1) for key in _rows(name, ids)], np.intp)
+
+
+def find_rows(name: str, nodes: Any, ids: Ids | None, *, by_id: bool) -> np.ndarray:
+    """The rows of the nodes in an array, such as an edge list.
+
+    Integers that could be ids or row numbers are ids only if `by_id`.
+    """
+    array = as_entries(name, nodes)
+    if not isinstance(ids, list) or array.size == 0:
+        return array
+    numeric = array.dtype.kind in "iuf"
+    numbered = numeric and bool(((array >= 0) & (array < len(ids))).all())
+    if numbered and not by_id:
+        return array
+    names, places = np.unique(array, return_inverse=True) if numeric else (array.ravel(), ...)
+    rows = _rows(name, ids)
+    found = np.array([rows.get(id_key(node), -1) for node in names.tolist()], np.intp)
+    if (found >= 0).all():
+        return found[places].reshape(array.shape)
+    if numbered:
+        return array
+    raise InputError(f"{name} names the node {names.item(found.argmin())!r}, which has no scores")
+
+
+def align(
+    scores: Any, *, ids: Ids | None = None, n_row: int | None = None, **arguments: Any
+) -> Aligned:
+    """Put each of the `arguments` in the order of the rows of `scores`.
+
+    Their names decide what a missing row is: false for `…mask`, unknown for `labels` and `groups`,
+    and otherwise an error. Labels may also be names of the scores' columns.
+
+    Args:
+        scores: Logits or probabilities, whose index gives the ids; may be `None`.
+        ids: The rows' ids, where the scores have none.
+        n_row: The number of rows, where there are no scores.
+        **arguments: Labels, masks and the like, by name.
+    """
+    own = {name: ids_of(value) for name, value in arguments.items()}
+    for name, value in arguments.items():
+        if name.endswith("mask") and own[name] is not None and not _is_flags(name, value):
+            own[name] = None  # a Series that lists nodes, whose index says nothing
+    stated, n_row = ids_of(scores), count_rows(scores) or n_row
+    if stated is None or isinstance(stated, range):
+        whole = (found for found in own.values() if isinstance(found, list) and len(found) == n_row)
+        inferred = next(whole, None)
+        if ids is None and not (stated is not None and is_shuffled(inferred)):
+            ids = inferred
+        if stated is None and ids is inferred and is_shuffled(ids):
+            warn(
+                "a pandas index holds the row numbers in another order, but the scores have no "
+                "index, so rows are matched by position; if it holds node ids, use sort_index()"
+            )
+    else:
+        ids = stated
+    classes, columns = classes_of(scores), []
+    for name, value in arguments.items():
+        if (found := own[name]) is not None:
+            rows = match(name, found, range(n_row or 0) if ids is None else ids) if n_row else None
+            if rows is not None and stated is None and len(found) == n_row:
+                warn(
+                    f"{name} is matched by id with nodes that come in another order; the scores "
+                    "have no ids, so their rows must follow the graph, or else the labels"
+                )
+            value = _take(name, _in_class_order(value, classes), rows)
+        elif name.endswith("mask") and value is not None and isinstance(ids, list):
+            value = _listed(name, value, ids)
+        elif name == "labels" and value is not None and is_shuffled(stated):
+            warn_of_positions(name)
+        columns.append(_class_numbers(value, classes) if name == "labels" else value)
+    return Aligned(tuple(columns), stated if ids is None else ids, classes)
+
+
+def warn_of_positions(name: str) -> None:
+    """Warn that an argument without ids stands beside scores whose index `is_shuffled`."""
+    warn(
+        f"the scores' index holds the row numbers in another order, but {name} has no ids, so it "
+        "goes by the rows' positions; if it goes by that index, use sort_index() on the scores"
+    )
+
+
+def _values(name: str, value: Any) -> np.ndarray:
+    return as_entries(name, list(value.values()) if isinstance(value, Mapping) else value)
+
+
+def _is_flags(name: str, mask: Any) -> bool:
+    values = _values(name, mask)
+    try:
+        return holds_flags(as_numbers(name, values))
+    except InputError:
+        return False
+
+
+def _listed(name: str, mask: Any, ids: Ids) -> Any:
+    """A mask that lists ids, as row numbers. Integers are ids only in pandas' objects."""
+    is_index = is_instance(mask, "pandas", "Index")
+    by_id = is_index or is_instance(mask, "pandas", "Series")
+    if not (by_id or isinstance(mask, Set | list | tuple | np.ndarray)):
+        return mask
+    nodes = squeeze(as_entries(name, list(mask) if isinstance(mask, Set) else mask), 1)
+    if nodes.dtype.kind in "OUS" and any(isinstance(node, str) for node in nodes.flat):
+        by_id = True
+    if not by_id or nodes.ndim != 1:
+        if len(nodes.shape) and nodes.dtype != bool and is_shuffled(ids):
+            warn_of_positions(name)
+        return mask
+    rows = find_rows(name, nodes, ids, by_id=True)
+    return np.isin(np.arange(len(ids)), rows)
+
+
+def _take(name: str, value: Any, rows: np.ndarray | None) -> np.ndarray:
+    values = _values(name, value)
+    if name.endswith("mask"):
+        values = as_numbers(name, values) == 1
+    if rows is None or (rows >= 0).all():
+        return values if rows is None else values[rows]
+    if not name.endswith(("mask", "labels", "groups")):
+        raise InputError(f"{name} lacks the id of row {rows.argmin()} of the scores")
+    blank = np.full((1, *values.shape[1:]), False if name.endswith("mask") else np.nan)
+    return np.concatenate(
+        [values if values.dtype.kind in "biuf" else values.astype(object), blank]
+    )[rows]
+
+
+def _in_class_order(value: Any, classes: Ids | None) -> Any:
+    """A DataFrame with a column for each class, in the order of the scores' columns."""
+    own = classes_of(value)
+    if own is None or classes is None or own == classes or set(own) != set(classes):
+        return value
+    return value.iloc[:, match("labels", own, classes)]
+
+
+def _class_numbers(labels: Any, classes: Ids | None) -> Any:
+    """Labels that name the scores' columns, as column numbers. Other text stays, to be refused."""
+    if not isinstance(classes, list) or labels is None:
+        return labels
+    array, column = as_entries("labels", labels), _rows("labels", classes)
+    keys = [None if is_missing(label) else id_key(label) for label in array.ravel().tolist()]
+    unknown = {key for key in set(keys) - set(column) if isinstance(key, int) and key < 0} | {None}
+    named, numbered = set(keys) - unknown, set(range(len(classes)))
+    if array.squeeze().ndim > 1 or not named & set(column) or (named - set(column)) & numbered:
+        return labels
+    numbers = [-1 if key in unknown else column.get(key, f"{key}") for key in keys]
+    return np.array(numbers, object).reshape(array.shape)

@@ -1,0 +1,79 @@
+"""Probabilities with their labels and mask, as the metrics and the decisions take them.
+
+Shapes and types are always checked. Values are checked when they are concrete, and only in the
+rows that count: those of the mask that have a label.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcgc_jax.errors import InputError
+from dcgc_jax.validation.arrays import Array, is_traced, squeeze
+from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.labels import check_labels
+from dcgc_jax.validation.masks import as_mask, check_mask
+from dcgc_jax.validation.scores import as_matrix, as_probs, check_logits, check_probs
+
+
+class Inputs(NamedTuple):
+    """Checked probabilities ([N, K] or [N]), integer labels ([N]) and a boolean mask ([N])."""
+
+    probs: Array
+    labels: Array
+    mask: Array
+
+
+def n_classes(probs: Array) -> int:
+    """K for [N, K], and 2 for [N]."""
+    return probs.shape[1] if probs.ndim == 2 else 2
+
+
+def check_rows(mask: Any, n_row: int, *, allow_empty: bool = False) -> Any:
+    """`check_mask` for an argument `mask` whose default, `None`, is all rows."""
+    if mask is None:
+        return np.ones(n_row, bool)
+    return check_mask("mask", mask, n_row, allow_empty=allow_empty)
+
+
+def check_inputs(
+    probs: Any, labels: Any, mask: Any, *, multilabel: bool = False, allow_empty: bool = False
+) -> Inputs:
+    """Check the three arguments that every metric takes.
+
+    With `multilabel`, each entry of [N, L] becomes a row of its own, and `mask` may be [N, L].
+    """
+    labels, mask = align(probs, labels=labels, mask=mask).columns
+    probs = as_probs(probs, multilabel=multilabel)
+    if not multilabel or probs.ndim == 1:
+        mask = check_rows(mask, len(probs), allow_empty=allow_empty)
+    elif mask is not None and squeeze(entries := as_mask("mask", mask), 2).shape == probs.shape:
+        mask = check_rows(entries.ravel() == 1, probs.size).reshape(probs.shape)
+    else:
+        mask = check_rows(mask, len(probs))[:, None].repeat(probs.shape[1], axis=1)
+    n_class = 2 if multilabel else n_classes(probs)
+    labels, mask = check_labels(labels, mask, n_class, allow_empty=allow_empty)
+    if multilabel:
+        probs, labels, mask = probs.ravel(), labels.ravel(), mask.ravel()
+    return Inputs(check_probs(probs, mask), labels, mask)
+
+
+def check_sample(logits: Any, labels: Any, mask: Any) -> tuple[Array, Array, Array]:
+    """`check_inputs` for [N, K] logits."""
+    labels, mask = align(logits, labels=labels, mask=mask).columns
+    logits = as_matrix("logits", logits, None)
+    labels, mask = check_labels(labels, check_rows(mask, len(logits)), logits.shape[1])
+    if not is_traced(logits, mask):
+        logits = check_logits("logits", logits, None, mask)
+    return logits, labels, mask
+
+
+def check_binary(probs: Any, labels: Any, mask: Any, *, multilabel: bool = False) -> Inputs:
+    """`check_inputs` for a yes or no: [N] probabilities, or the second column of [N, 2]."""
+    inputs = check_inputs(probs, labels, mask, multilabel=multilabel)
+    if n_classes(inputs.probs) != 2:
+        raise InputError(
+            f"probs must be P(class 1) with shape [N], got {inputs.probs.shape}; "
+            "for class k against the rest, give probs[:, k] and labels == k"
+        )
+    return inputs if inputs.probs.ndim == 1 else inputs._replace(probs=inputs.probs[:, 1])
