@@ -12,8 +12,8 @@ from scipy.special import bdtr
 from dcgc_jax.conformal.scores import shifted_scores
 from dcgc_jax.conformal.split import unseen
 from dcgc_jax.errors import InputError, warn
-from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced, squeeze
 from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced, squeeze
 from dcgc_jax.validation.labels import as_labels, check_groups, check_labels
 from dcgc_jax.validation.predictions import check_rows
 from dcgc_jax.validation.settings import check_share

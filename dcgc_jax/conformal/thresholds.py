@@ -8,8 +8,8 @@ from scipy.special import betainc
 
 from dcgc_jax.conformal.split import unseen
 from dcgc_jax.errors import InputError, warn
-from dcgc_jax.validation.arrays import ArrayLike, as_array, is_traced
 from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.arrays import ArrayLike, as_array, is_traced
 from dcgc_jax.validation.predictions import check_binary
 from dcgc_jax.validation.scores import as_probs
 from dcgc_jax.validation.settings import check_share

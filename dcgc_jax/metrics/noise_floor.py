@@ -8,8 +8,8 @@ import numpy as np
 
 from dcgc_jax.metrics.bins import bin_sums, width_bins
 from dcgc_jax.metrics.rows import Outcomes, outcomes
-from dcgc_jax.validation.arrays import Array, ArrayLike
 from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.arrays import Array, ArrayLike
 from dcgc_jax.validation.predictions import check_inputs
 from dcgc_jax.validation.scores import as_probs
 from dcgc_jax.validation.settings import check_count

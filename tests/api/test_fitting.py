@@ -198,7 +198,7 @@ REFUSED = {
     "model must be a function": lambda c: {"model": c.logits},
     r"model failed on \d+ multipliers": lambda c: {"model": lambda w: w + jnp.ones(7)},
     r"model\(ones\)\[200, 0\] is nan": lambda c: {"model": lambda w: with_nan(c.logits)},
-    r"probabilities=True, but logits\[0\]": lambda c: {"probabilities": True},
+    r"probabilities=True, but logits holds": lambda c: {"probabilities": True},
     "retrain needs train_mask": lambda c: {"retrain": print, "train_mask": None},
     "graph must come from make_graph": lambda c: {"graph": "cora"},
     "out of range": lambda c: {"graph": np.array([[0, 1, 2], [1, 2, 240]])},

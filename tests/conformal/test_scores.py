@@ -50,8 +50,8 @@ def test_one_column_is_two_classes():
     [
         ({"method": "lac"}, "threshold, aps, raps, daps, got 'lac'"),
         ({"method": "daps"}, "needs graph"),
-        ({"method": "daps", "graph": graph([0], [7])}, "receivers holds node 7"),
-        ({"method": "daps", "graph": graph([-1], [0])}, "senders holds node -1"),
+        ({"method": "daps", "graph": graph([0], [7])}, r"receivers\[0\] is 7"),
+        ({"method": "daps", "graph": graph([-1], [0])}, r"senders\[0\] is -1"),
         ({"method": "daps", "graph": graph([0, 1], [0])}, r"shape \[E\]"),
         ({"diffusion": 1.5}, "diffusion"),
         ({"penalty": -1}, "penalty"),

@@ -103,7 +103,7 @@ def test_split_mask_is_a_random_partition():
     [
         (lambda: conformal_threshold([0.1], alpha=90), "alpha.*got 90"),
         (lambda: conformal_threshold([0.1, np.nan]), r"scores\[1\] is NaN"),
-        (lambda: conformal_threshold([[0.1]]), r"shape \[N\]"),
+        (lambda: conformal_threshold(np.eye(2)), r"shape \[N\]"),
         (lambda: conformal_sets(None, [0.5], [2], [0], fit_mask=None), r"labels\[0\] is 2"),
         (lambda: conformal_sets(None, [0.5], [1], [], fit_mask=None), "mask is empty"),
         (lambda: conformal_sets(None, [0.5], [1], None, fit_mask=None), "mask must select"),

@@ -90,7 +90,7 @@ def test_pyg():
         (scipy.sparse.eye(3, 4), "must be square"),
         (-scipy.sparse.eye(4), "cannot be negative"),
         (np.array([[0, 1, 2], [1, 2, 10**12]]), "out of range"),
-        ([[0, 1], [1]], "not an array of numbers"),
+        ([[0, 1], [1]], "not a rectangular array"),
         (None, "got NoneType"),
     ],
 )

@@ -13,14 +13,13 @@ PROBS, LABELS = [[0.8, 0.2], [0.4, 0.6], [0.3, 0.7]], [0, 1, 0]
     [
         ({"probs": [[2.0, -1.0]] * 3}, "probs holds 2.0 in row 0.*logits"),
         ({"probs": [[0.2, 0.1]] * 3}, "probs row 0 sums to 0.3"),
-        ({"probs": [[0.2]] * 3}, r"shape \[N\]"),
         ({"probs": [0.5, np.nan, 0.5]}, "probs holds nan in row 1"),
         ({"probs": jnp.array([0.5, 0.5, -0.5])}, "probs holds -0.5 in row 2"),
         ({"probs": [[0.5, 0.5], [1.0]]}, "probs is not a rectangular"),
-        ({"probs": [PROBS]}, "vmap"),
+        ({"probs": [PROBS] * 2}, "vmap"),
         ({"probs": [], "labels": []}, "non-empty"),
         ({"labels": [0, 2, 0]}, r"labels\[1\] is 2"),
-        ({"labels": [0, 1, -1]}, r"labels\[2\] is -1.*mask"),
+        ({"labels": [-1, np.nan, -100]}, "every row of mask has an unknown label"),
         ({"labels": [0, 2**32, 0]}, r"labels\[1\] is 4294967296"),
         ({"labels": [0, 0.5, 1]}, r"labels\[1\] is 0.5"),
         ({"labels": [0, 1]}, r"labels must have shape \(3,\)"),
@@ -28,9 +27,9 @@ PROBS, LABELS = [[0.8, 0.2], [0.4, 0.6], [0.3, 0.7]], [0, 1, 0]
         ({"mask": [False] * 3}, "mask is empty"),
         ({"mask": []}, "mask is empty"),
         ({"mask": [True, False]}, r"mask must have shape \(3,\)"),
-        ({"mask": [0, 3]}, "mask holds index 3"),
-        ({"mask": [-1]}, "mask holds index -1"),
-        ({"mask": [1, 0, 1]}, "repeats index 1.*bool"),
+        ({"mask": [0, 3]}, r"mask\[1\] is 3"),
+        ({"mask": [-1]}, r"mask\[0\] is -1"),
+        ({"mask": [2, 0, 2]}, "repeats index 2.*code"),
         ({"mask": [1.0, 0.0, 0.5]}, "booleans or a list of row indices"),
         ({"n_bins": 0}, "n_bins.*got 0"),
         ({"n_bins": 2.5}, "n_bins.*got 2.5"),
@@ -86,5 +85,5 @@ def test_concrete_and_traced_arguments_mix():
     assert jax.jit(lambda p: metrics.ece(p, [0, -1, 0], mask=[0, 2]))(probs) == expected
     assert jax.jit(lambda m: metrics.ece(PROBS, [0, -1, 0], mask=m))(mask) == expected
     assert jax.jit(lambda: metrics.ece(probs, LABELS, mask=mask))() == expected
-    with pytest.raises(ValueError, match="mask must be boolean under jit"):
-        jax.jit(metrics.ece)(probs, np.array(LABELS), mask=np.array([0, 2]))
+    for rows in ([0, 2], [1, 0, 1]):
+        assert jax.jit(metrics.ece)(probs, np.array(LABELS), mask=np.array(rows)) == expected
