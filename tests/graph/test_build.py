@@ -39,7 +39,7 @@ def test_sparse_features_stay_sparse():
         ({"senders": [np.nan, 1]}, r"senders\[0\] is nan"),
         ({"senders": [True, False]}, "senders.*booleans"),
         ({"senders": ["a", "b"]}, "senders must hold real numbers"),
-        ({"senders": [[0], [1, 2]]}, "senders is not an array"),
+        ({"senders": [[0], [1, 2]]}, "senders is not a rectangular array"),
         ({"senders": [[0, 1]]}, r"senders must have shape \[E\]"),
         ({"senders": [0]}, "senders has 1 entries but receivers has 2"),
         ({"weights": [-2, -2]}, r"weights\[0\] is -2"),
