@@ -34,4 +34,6 @@ def keep_predictions(
     level = xp.log(last_max(pooled / (numbers + 1).astype(np.float32)))
     intact = (top | (log_probs <= level - _MARGIN)).all(-1)
     projected = xp.where(top, level, xp.minimum(log_probs, level - _MARGIN))
-    return xp.where(intact, calibrated_logits, target.scores(projected))
+    # Centring a softmax's logits could round the margin away.
+    logits = projected[..., 0, :] if target == SOFTMAX else target.scores(projected)
+    return xp.where(intact, calibrated_logits, logits)

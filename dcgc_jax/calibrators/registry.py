@@ -108,5 +108,4 @@ def parse_method(name: str, **settings: Any) -> tuple[tuple[Weighter, ...], Cali
 
 def get_calibrator(name: str, **settings: Any) -> Calibrator:
     """The method `name` as one (fit, apply) pair. `settings` go to its scaler's factory."""
-    calibrator = compose(*parse_method(name, **settings))
-    return calibrator._replace(name=name, settings=tuple(settings.items()))
+    return compose(*parse_method(name, **settings))._replace(name=name)
