@@ -14,6 +14,7 @@ from dcgc_jax.api.subject import Subject, make_subject
 from dcgc_jax.calibrators import Calibrator, get_calibrator
 from dcgc_jax.data.tables.names import key
 from dcgc_jax.errors import InputError, warn
+from dcgc_jax.interop.named import as_texts, by_rows, check_class_order
 from dcgc_jax.validation.ids import as_names
 from dcgc_jax.validation.labels import Known
 
@@ -86,8 +87,9 @@ class FittedCalibrator:
             logits: As for `calibrate`.
             model: As for `calibrate`; required if the fit used one.
             probabilities: As for `calibrate`.
-            node_ids: [N] the nodes' names, to match with those given to `save`. Without them,
-                the old nodes must keep their numbers and new nodes follow.
+            node_ids: [N] the nodes' names, to match with those given to `save`. By default, a
+                DataFrame's index or a NetworkX graph's nodes, if the fit had such names too.
+                Otherwise the old nodes must keep their numbers and new nodes follow.
         """
         record = self._record
         if record.has_model and model is None:
@@ -95,6 +97,10 @@ class FittedCalibrator:
                 f"this {record.method!r} calibrator was fitted with a model, so it needs one here "
                 "too; fit on logits alone to apply it to logits alone"
             )
+        graph, named = by_rows(graph, logits)
+        check_class_order(named.classes, record.class_names)
+        if node_ids is None and record.node_ids:
+            node_ids = as_texts(named.ids)
         n_node = record.n_node if node_ids is None else len(node_ids)
         subject = make_subject(graph, logits, model, probabilities, n_node)
         self._check_fits(subject)

@@ -17,6 +17,7 @@ from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.interop.models import CheckedModel, is_differentiable
+from dcgc_jax.interop.named import as_texts, by_rows
 from dcgc_jax.validation.arrays import count_rows
 from dcgc_jax.validation.labels import Known, check_known, warn_if_degenerate
 from dcgc_jax.validation.settings import check_seed
@@ -78,6 +79,8 @@ def calibrate(
         InputError: Naming the argument and the cause.
     """
     calibrator, seed = needs.check_method(method, model is not None), check_seed(seed)
+    graph, named = by_rows(graph, logits, labels=labels, val_mask=val_mask, train_mask=train_mask)
+    labels, val_mask, train_mask = named.columns
     subject = make_subject(graph, logits, model, probabilities, count_rows(labels))
     known = check_known(labels, train_mask, val_mask, subject.logits.shape)
     if retrain is not None and not callable(retrain):
@@ -105,6 +108,8 @@ def calibrate(
         labels=known.labels[rows],
         trained=known.train_mask[rows],
         settings=dict(calibrator.settings),
+        node_ids=as_texts(named.ids, rows),
+        class_names=as_texts(named.classes),
     )
     state, outputs = programs.fit(calibrator, seed, problem, record.keep_predictions)
     fitted = FittedCalibrator(state, record, calibrator)

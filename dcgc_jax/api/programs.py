@@ -10,6 +10,7 @@ from dcgc_jax.calibrators import Calibrator, Problem
 from dcgc_jax.calibrators.compose import Fit, fitting
 from dcgc_jax.calibrators.keep import keep_predictions
 from dcgc_jax.errors import InputError
+from dcgc_jax.interop.host import own_exceptions
 from dcgc_jax.parallel.blas import one_blas_thread
 from dcgc_jax.parallel.calls import working_bytes
 from dcgc_jax.parallel.programs import compiled
@@ -43,7 +44,7 @@ def _run(function: Any, calibrator: Calibrator, given: Any, problem: Problem) ->
             f"this method needs about {needed / GIB:.1f} GiB beside its inputs, and the device has "
             f"{room / GIB:.1f} GiB. Use a lighter one, such as ts, or a smaller graph"
         )
-    with one_blas_thread():
+    with one_blas_thread(), own_exceptions():
         return jax.block_until_ready(program(given, problem))
 
 

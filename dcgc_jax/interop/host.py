@@ -2,7 +2,8 @@
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,8 @@ from dcgc_jax.validation.arrays import to_host
 _FUNCTIONS: "weakref.WeakValueDictionary[int, HostFunction]" = weakref.WeakValueDictionary()
 _HANDLES = itertools.count()
 
+ROUNDING = 1e-4  # how far two runs in float32 may differ, as a share of the largest logit
+
 
 class HostFunction:
     """`forward(multipliers) → logits` on NumPy arrays, usable under `jit`, `vmap` and `grad`.
@@ -27,6 +30,7 @@ class HostFunction:
         forward: [E] → [N, K].
         shape: (N, K).
         backward: `(multipliers, cotangent) → [E]`, the vector-Jacobian product, if there is one.
+        rounding: `ROUNDING`, or more for a model in half precision.
     """
 
     def __init__(
@@ -34,16 +38,20 @@ class HostFunction:
         forward: Callable[[np.ndarray], Any],
         shape: tuple[int, ...],
         backward: Callable[[np.ndarray, np.ndarray], Any] | None = None,
+        rounding: float = ROUNDING,
     ) -> None:
-        self.forward, self.backward = forward, backward
+        self.forward, self.backward, self.rounding = forward, backward, rounding
+        self.failure: BaseException | None = None  # what it raised inside a program
         handle = next(_HANDLES)
         _FUNCTIONS[handle] = self
         self.callback = Callback(np.int32(handle), shape, backward is not None)
 
-    def __call__(self, multipliers: Any) -> jax.Array:
+    def __call__(self, multipliers: Any) -> Any:
         if isinstance(multipliers, jax.core.Tracer):
             return self.callback(multipliers)
-        return jnp.asarray(_as_float32(self.forward(_as_float32(multipliers))))
+        logits = _as_float32(self.forward(_as_float32(multipliers)))
+        # On NumPy's arrays it may itself be running inside a callback, where JAX can deadlock.
+        return jnp.asarray(logits) if isinstance(multipliers, jax.Array) else logits
 
 
 @struct.dataclass
@@ -58,14 +66,31 @@ class Callback:
         return _call(self.shape, self.differentiable, self.handle, multipliers.astype(jnp.float32))
 
 
+@contextmanager
+def own_exceptions() -> Iterator[None]:
+    """Raise what a called-back function raised, in place of the error that JAX makes of it."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        for function in list(_FUNCTIONS.values()):
+            if (failure := function.failure) and type(failure).__name__ in str(error):
+                function.failure = None
+                raise failure from failure.__cause__
+        raise
+
+
 def _as_float32(values: Any) -> np.ndarray:
     return np.array(to_host(values), np.float32)
 
 
 def _on_host(name: str, shape: tuple[int, ...], *arguments: jax.Array) -> jax.Array:
     def run(handle: Any, *arrays: Any) -> np.ndarray:
-        function = getattr(_FUNCTIONS[int(np.asarray(handle))], name)
-        return _as_float32(function(*map(_as_float32, arrays)))
+        function = _FUNCTIONS[int(np.asarray(handle))]
+        try:
+            return _as_float32(getattr(function, name)(*map(_as_float32, arrays))).reshape(shape)
+        except BaseException as error:
+            function.failure = error
+            raise
 
     out = jax.ShapeDtypeStruct(shape, jnp.float32)
     return jax.pure_callback(run, out, *arguments, vmap_method="sequential")

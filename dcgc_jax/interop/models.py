@@ -1,6 +1,7 @@
 """Checking a user's model function, and making it a model that passes through `jit`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,9 +11,9 @@ from flax import struct
 
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.graph import Field
-from dcgc_jax.interop.host import HostFunction
-from dcgc_jax.interop.traced import trace
-from dcgc_jax.models import FunctionModel, Model
+from dcgc_jax.interop.host import ROUNDING, HostFunction
+from dcgc_jax.interop.traced import is_due_to_tracing, trace
+from dcgc_jax.models import Model
 from dcgc_jax.models.frozen import Sampler
 from dcgc_jax.validation.arrays import is_instance, to_host
 from dcgc_jax.validation.scores import check_logits
@@ -25,11 +26,13 @@ class UserModel:
     """A `FunctionModel` whose function is itself a pytree."""
 
     function: Callable[[Any], Any]
+    shape: tuple[int, ...] = struct.field(pytree_node=False)  # (N, K), whatever its extra axes
     floor: float = struct.field(pytree_node=False, default=0.0)  # the least multiplier passed on
 
     def __call__(self, multipliers: jax.Array, field: Field | None = None) -> jax.Array:
         floored = multipliers.clip(self.floor) if self.floor else multipliers
-        return FunctionModel(self.function)(floored, field)
+        logits = self.function(floored).reshape(self.shape)
+        return logits if field is None else field.take(logits)
 
     def with_dropout(self, multipliers: jax.Array, field: Field | None = None) -> Sampler:
         logits = self(multipliers, field)
@@ -41,7 +44,7 @@ def probe_multipliers(n_edge: int) -> np.ndarray:
     return np.random.default_rng(0).uniform(0.1, 1.9, n_edge).astype(np.float32)
 
 
-def agree(a: np.ndarray, b: np.ndarray, tolerance: float = 1e-4) -> bool:
+def agree(a: np.ndarray, b: np.ndarray, tolerance: float = ROUNDING) -> bool:
     """Whether two arrays are equal but for rounding, such as a GPU's order of summation."""
     return a.shape == b.shape and bool(np.abs(a - b).max() <= tolerance * np.abs(a).max())
 
@@ -52,7 +55,7 @@ class CheckedModel:
     It must stay alive for as long as the result of `freeze` is in use.
 
     Attributes:
-        logits: [N, K], the output on all ones.
+        logits: [N, K], the output on all ones; [N, 1] if that is one logit a node.
     """
 
     def __init__(self, name: str, function: Any, n_node: int, n_edge: int) -> None:
@@ -68,64 +71,82 @@ class CheckedModel:
         self._name, self._function, self._n_node, self._n_edge = name, function, n_node, n_edge
         self._host = function if isinstance(function, HostFunction) else None
         self._convert: Callable[[np.ndarray], Any] = np.array if self._host else jnp.asarray
+        self._agree = partial(agree, tolerance=self._host.rounding if self._host else ROUNDING)
         ones = np.ones(n_edge, np.float32)
-        self.logits = self._checked("ones", ones)
-        if not agree(self.logits, self._checked("ones", ones)):
+        self.logits = self._check("ones", self._first_call(ones))
+        if self.logits_have_changed():
             raise InputError(
                 f"{name} is not deterministic: two calls with the same multipliers gave different "
                 "logits; turn its dropout and sampling off"
             )
 
+    def _first_call(self, ones: np.ndarray) -> Any:
+        """Find whether it takes JAX's arrays, or else NumPy's: it may write to its argument."""
+        errors = []
+        for convert in dict.fromkeys([self._convert, np.array]):
+            self._convert = convert
+            try:
+                return self._raw(ones)
+            except (TypeError, ValueError, AttributeError) as error:
+                errors.append(error)
+        cause = errors[0] if "numpy.ndarray" in str(errors[-1]) else errors[-1]
+        if type(cause) not in (TypeError, ValueError):
+            raise cause
+        raise InputError(
+            f"{self._name} failed on {self._n_edge} multipliers, one per edge: {cause}"
+        ) from cause
+
     def _raw(self, multipliers: np.ndarray) -> Any:
-        try:
-            return to_host(self._function(self._convert(multipliers)))
-        except (TypeError, ValueError, AttributeError):
-            if self._convert is np.array:
-                raise
-        self._convert = np.array  # it may write to its argument, or hand it to another library
-        return self._raw(multipliers)
+        return to_host(self._function(self._convert(multipliers)))
+
+    def _check(self, what: str, output: Any) -> np.ndarray:
+        return check_logits(f"{self._name}({what})", output, self._n_node, task=None)
 
     def _checked(self, what: str, multipliers: np.ndarray) -> np.ndarray:
-        try:
-            output = self._raw(multipliers)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"{self._name} failed on {self._n_edge} multipliers, one per edge: {error}"
-            ) from error
-        return check_logits(f"{self._name}({what})", output, self._n_node)
+        return self._check(what, self._raw(multipliers))
 
     def _probed(self) -> np.ndarray:
         return self._checked("uneven multipliers", probe_multipliers(self._n_edge))
 
     def logits_have_changed(self) -> bool:
         """Whether the model has been altered since it was checked."""
-        return not agree(self.logits, self._checked("ones", np.ones(self._n_edge, np.float32)))
+        ones = np.ones(self._n_edge, np.float32)
+        return not self._agree(self.logits, self._checked("ones", ones))
 
     def ignores_weights(self) -> bool:
-        """Whether there are edges, and their multipliers change nothing."""
-        return self._n_edge > 0 and agree(self.logits, self._probed(), 1e-6)
+        """Whether there are edges, and their multipliers change nothing but the rounding."""
+        return self._n_edge > 0 and self._agree(self.logits, self._probed())
 
     def freeze(self, eager: bool = False) -> UserModel:
         """The model as a pytree: traced if JAX can trace it, and called back otherwise.
 
         With `eager`, it takes and gives NumPy's arrays, and is simply called.
         """
-        floor = self._floor()
+        shape, floor = self.logits.shape, self._floor()
         if eager:
-            return UserModel(lambda w: self._checked("other multipliers", w), floor)
-        if self._host is None:
+            return UserModel(lambda w: self._checked("other multipliers", w), shape, floor)
+        if self._host is None and self._convert is not np.array:
             witness = self._probed()
             try:
-                return UserModel(trace(self._function, self._n_edge, witness), floor)
-            except Exception:  # it ran on real arrays, so whatever failed is due to tracing
-                self._host = HostFunction(self._on_numpy, self.logits.shape)
-        return UserModel(self._host.callback, floor)
+                return UserModel(trace(self._function, self._n_edge, witness), shape, floor)
+            except Exception as error:
+                if not is_due_to_tracing(error):
+                    raise
+                self._check_without_jax(error)
+        self._host = self._host or HostFunction(self._function, shape)
+        return UserModel(self._host.callback, shape, floor)
 
-    def _on_numpy(self, multipliers: np.ndarray) -> Any:
+    def _check_without_jax(self, error: Exception) -> None:
+        """A callback that calls JAX can deadlock, so it gets NumPy's arrays alone."""
+        cause = f"{self._name} cannot be traced ({str(error).partition(chr(10))[0]})"
         try:
-            return self._function(multipliers)
-        except (TypeError, AttributeError):  # it wants a JAX array, though it cannot be traced
-            return self._raw(multipliers)
+            output = self._function(np.ones(self._n_edge, np.float32))
+        except (TypeError, AttributeError):
+            raise InputError(
+                f"{cause}, nor does it run on NumPy's arrays; this method needs one or the other"
+            ) from error
+        if isinstance(output, jax.Array):
+            warn(f"{cause} and yet calls JAX, which can deadlock in a callback; use JAX or NumPy")
 
     def _floor(self) -> float:
         with np.errstate(all="ignore"):

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -11,11 +12,12 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from dcgc_jax.errors import InputError
-from dcgc_jax.interop.host import HostFunction
+from dcgc_jax.errors import InputError, warn
+from dcgc_jax.interop.graphs import ADJACENCIES, WEIGHTS, find_weights, pyg_edges
+from dcgc_jax.interop.host import ROUNDING, HostFunction
 from dcgc_jax.interop.messages import weighted_layers
 from dcgc_jax.interop.models import agree, probe_multipliers
-from dcgc_jax.validation.arrays import to_host
+from dcgc_jax.validation.arrays import count_rows, to_host
 from dcgc_jax.validation.scores import check_logits
 
 Forward = Callable[[Any, Data], torch.Tensor]
@@ -33,53 +35,75 @@ def pyg_model(
 
     The multipliers take the first of these routes that reproduces the model on all ones and
     changes its output otherwise: `data.edge_weight`; each layer's own `edge_weight` argument, with
-    a mask on the messages of layers that have none; a mask on every layer's messages.
+    a mask on the messages of layers that have none; a mask on every layer's messages; the values
+    of a sparse `adj_t`.
 
-    Each call runs on the module's device, in evaluation mode and past the caches of `cached=True`
-    layers, and leaves the module as it found it.
+    Each call runs on the module's device, in evaluation mode, uncompiled and past the caches of
+    `cached=True` layers, and leaves the module as it found it.
 
     Args:
         module: The trained model.
-        data: Its graph, with a plain `edge_index`.
+        data: Its graph, with `edge_index` or `adj_t`.
         forward: `(module, data) → logits`. By default a `module.forward` with one required
-            argument gets `data`. Any other gets `x` and `edge_index`, and those attributes of
-            `data` that its further arguments name.
+            argument gets `data`. Any other gets `x` and the edges, and those attributes of
+            `data` that its further arguments name. Weights under another name, such as
+            `edge_attr`, are passed with a warning.
 
     Raises:
         InputError: If the model cannot be called so, or is not deterministic.
     """
     if not isinstance(module, torch.nn.Module):
         raise InputError(f"module must be a torch.nn.Module, got {type(module).__name__}")
-    if not isinstance(data, Data) or data.edge_index is None:
-        raise InputError(f"data must be a PyG Data with an edge_index, got {type(data).__name__}")
-    runner = _Runner(module, data, forward or _call_by_signature)
+    if not isinstance(data, Data):
+        raise InputError(f"data must be a PyG Data, got {type(data).__name__}")
+    with torch.inference_mode(False):
+        runner = _Runner(getattr(module, "_orig_mod", module), data, forward)
     try:
         logits = runner.logits(runner.unweighted, runner.ones)
     except (TypeError, AttributeError) as error:
+        if forward or type(error) not in (TypeError, AttributeError):
+            raise
         raise InputError(f"cannot call the model on data ({error}); {_SAY_HOW}") from error
-    logits = check_logits("the model's output", logits, len(logits))
-    if not agree(logits, runner.logits(runner.unweighted, runner.ones)):
+    check_logits("the model's output", logits, count_rows(logits), task=None)
+    if not agree(logits, runner.logits(runner.unweighted, runner.ones), runner.rounding):
         raise InputError(
             "model is not deterministic in evaluation mode; pass training=self.training to its "
             "dropout, and turn any sampling off"
         )
     route = runner.choose_route(logits)
     vjp = partial(runner.vjp, route) if runner.has_gradient(route) else None
-    return HostFunction(partial(runner.logits, route), logits.shape, vjp)
+    return HostFunction(partial(runner.logits, route), logits.shape, vjp, runner.rounding)
+
+
+def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
+    parameters = inspect.signature(module.forward).parameters.values()
+    return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def _call_by_signature(module: torch.nn.Module, data: Data) -> torch.Tensor:
-    parameters = inspect.signature(module.forward).parameters.values()
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    required = [p.name for p in named if p.default is p.empty]
-    if len(required) == 1 and "edge_index" not in (p.name for p in named):
+    named = _parameters(module)
+    names, required = [p.name for p in named], [p.name for p in named if p.default is p.empty]
+    if len(required) == 1 and not set(names) & set(ADJACENCIES):
         return module(data.x if required[0] in ("x", "input") else data)
-    further = {p.name: data[p.name] for p in named[2:] if p.name in data}
+    further = {name: data[name] for name in names[2:] if name in data}
     if missing := [name for name in required[2:] if name not in further]:
         if missing != ["edge_weight"]:
             raise InputError(f"the model needs {missing[0]!r}, which data lacks; {_SAY_HOW}")
         further["edge_weight"] = None
-    return module(data.x, data.edge_index, **further)
+    edges = next(name for name in (*names[1:2], *ADJACENCIES) if name in data)
+    return module(data.x, data[edges], **further)
+
+
+def _lend_weights(module: torch.nn.Module, data: Data, n_edge: int, dtype: torch.dtype) -> None:
+    """Give `data` its weights under the name by which the module asks for them."""
+    wanted = next((p.name for p in _parameters(module)[2:] if p.name in WEIGHTS), None)
+    held = find_weights(data, n_edge)
+    if wanted and held and wanted not in data and getattr(module, "supports_edge_weight", True):
+        warn(
+            f"the model takes {wanted}, which data lacks, so it gets data.{held}; to settle it, "
+            f"set data.{wanted}, or if it was trained without, {_SAY_HOW}"
+        )
+        data[wanted] = (data[held] if wanted == "edge_attr" else data[held].reshape(-1)).to(dtype)
 
 
 @contextmanager
@@ -92,19 +116,41 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
                 for name in ["cached", *(n for n in vars(layer) if n.startswith("_cached"))]:
                     restore.callback(setattr, layer, name, getattr(layer, name))
                     setattr(layer, name, False if name == "cached" else None)
+        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+            restore.enter_context(torch.compiler.set_stance("force_eager"))  # or hooks are skipped
         module.eval()
         yield
+
+
+def _recordable(value: Any) -> Any:
+    return value.clone() if torch.is_tensor(value) and value.is_inference() else value
+
+
+def _is_matrix(data: Data, name: str) -> bool:
+    return name != "edge_index" or getattr(data[name], "layout", None) != torch.strided
 
 
 class _Runner:
     """Runs one module on one graph, taking and giving NumPy arrays."""
 
-    def __init__(self, module: torch.nn.Module, data: Data, forward: Forward) -> None:
-        like = next((p for p in module.parameters() if p.is_floating_point()), None)
-        self._device = data.edge_index.device if like is None else like.device
-        self._dtype = torch.float32 if like is None else like.dtype
-        self._module, self._data, self._forward = module, copy.copy(data).to(self._device), forward
-        self.ones = np.ones(data.edge_index.shape[1], np.float32)
+    def __init__(self, module: torch.nn.Module, data: Data, forward: Forward | None) -> None:
+        # A tensor that was made in inference mode cannot take part in a gradient; its copy can.
+        if any(tensor.is_inference() for tensor in (*module.parameters(), *module.buffers())):
+            module = copy.deepcopy(module)
+        first = next((p for p in module.parameters() if p.is_floating_point()), None)
+        held = next((v for v in data.to_dict().values() if torch.is_tensor(v)), torch.empty(0))
+        self._device = (held if first is None else first).device
+        self._dtype = torch.float32 if first is None else first.dtype
+        self._module, self._forward = module, forward or _call_by_signature
+        self._data = copy.copy(data).to(self._device).apply(_recordable)
+        edges, weights = pyg_edges(data)
+        self._edges = torch.tensor(edges, dtype=torch.long, device=self._device)
+        self.ones = np.ones(edges.shape[1], np.float32)
+        self._weights = self._tensor(self.ones if weights is None else weights)
+        self._matrices = [name for name in ADJACENCIES if name in data and _is_matrix(data, name)]
+        self.rounding = max(ROUNDING, torch.finfo(self._dtype).eps)
+        if forward is None:
+            _lend_weights(module, self._data, len(self.ones), self._dtype)
 
     def unweighted(self, multipliers: torch.Tensor) -> torch.Tensor:
         return self._forward(self._module, copy.copy(self._data))
@@ -115,21 +161,47 @@ class _Runner:
         data.edge_weight = multipliers if weight is None else multipliers.view_as(weight) * weight
         return self._forward(self._module, data)
 
-    def _through_layers(self, multipliers: torch.Tensor, masks_only: bool = False) -> torch.Tensor:
-        edges = self._data.edge_index.as_subclass(torch.Tensor)
-        with weighted_layers(self._module, edges, multipliers, masks_only=masks_only):
-            return self.unweighted(multipliers)
+    def _through_layers(self, multipliers: torch.Tensor, masks: bool, scale: Any) -> torch.Tensor:
+        data = copy.copy(self._data).update(dict.fromkeys(self._matrices, self._edges))
+        with weighted_layers(self._module, self._edges, multipliers * scale, masks_only=masks):
+            return self._forward(self._module, data)
+
+    def _through_matrices(self, multipliers: torch.Tensor) -> torch.Tensor:
+        data = copy.copy(self._data)
+        for name in self._matrices:
+            places, own = self._edges if name == "adj" else self._edges.flip(0), data[name]
+            values = multipliers * self._weights
+            matrix = torch.sparse_coo_tensor(places, values, own.shape[-2:], check_invariants=True)
+            dense = own.layout == torch.strided
+            data[name] = (
+                matrix.to_dense() if dense else matrix.coalesce().to_sparse(layout=own.layout)
+            )
+        return self._forward(self._module, data)
 
     def choose_route(self, logits: np.ndarray) -> _Route:
         """The first route that works, or else the model as it is, which ignores the multipliers."""
         uneven = probe_multipliers(len(self.ones))
-        masks = partial(self._through_layers, masks_only=True)
-        for route in (self._through_data, self._through_layers, masks):
+        scales = (1, self._weights) if self._matrices else (1,)  # a matrix carries its weights
+        layers = [
+            partial(self._through_layers, masks=masks, scale=scale)
+            for scale in scales
+            for masks in (False, True)
+        ]
+        for route in (self._through_data, *layers, self._through_matrices):
             try:
-                faithful = agree(logits, self.logits(route, self.ones))
-                if faithful and not agree(logits, self.logits(route, uneven), 1e-6):
+                faithful = agree(logits, self.logits(route, self.ones), self.rounding)
+                if faithful and not agree(logits, self.logits(route, uneven), self.rounding):
                     return route
-            except (InputError, RuntimeError, TypeError, AttributeError):
+            except torch.cuda.OutOfMemoryError:
+                raise
+            except (
+                ValueError,
+                RuntimeError,
+                TypeError,
+                AttributeError,
+                AssertionError,
+                IndexError,
+            ):
                 continue  # the model runs as it is, so only this route is at fault
         return self.unweighted
 
@@ -152,11 +224,16 @@ class _Runner:
             yield route(weights), weights
 
     def has_gradient(self, route: _Route) -> bool:
-        """False if the model detaches its output or runs under its own `no_grad`."""
-        with self._recording(route, self.ones) as (logits, _):
+        """False if the model detaches its output, or has a step that PyTorch cannot reverse."""
+        with self._recording(route, self.ones) as (logits, weights):
+            try:
+                if logits.requires_grad:
+                    torch.autograd.grad(logits.sum(), weights, allow_unused=True)
+            except NotImplementedError:
+                return False
             return logits.requires_grad
 
     def vjp(self, route: _Route, multipliers: np.ndarray, cotangent: np.ndarray) -> torch.Tensor:
         with self._recording(route, multipliers) as (logits, weights):
-            pull = self._tensor(cotangent).to(logits)
+            pull = self._tensor(cotangent).to(logits).view_as(logits)
             return torch.autograd.grad(logits, weights, pull, materialize_grads=True)[0]

@@ -40,3 +40,12 @@ def trace(function: Callable[[jax.Array], Any], n_edge: int, witness: np.ndarray
     )
     digest = hashlib.sha256(str(closed.jaxpr).encode() + witness.tobytes()).digest()
     return Traced(jax.device_put(list(closed.consts)), _Program(digest, closed.jaxpr))
+
+
+def is_due_to_tracing(error: BaseException | None) -> bool:
+    """Whether an error, or one behind it, is some library's complaint about a tracer."""
+    if error is None:
+        return False
+    ours = isinstance(error, jax.errors.JAXTypeError | jax.errors.JAXIndexError)
+    named = "Tracer" in str(error) or "traced array" in str(error)
+    return ours or named or is_due_to_tracing(error.__cause__ or error.__context__)

@@ -17,6 +17,7 @@ from dcgc_jax.validation.arrays import (
     count_rows,
     is_instance,
     is_missing,
+    is_traced,
     squeeze,
     to_host,
 )
@@ -102,23 +103,27 @@ def match(name: str, own: Ids, ids: Ids) -> np.ndarray | None:
 def find_rows(name: str, nodes: Any, ids: Ids | None, *, by_id: bool) -> np.ndarray:
     """The rows of the nodes in an array, such as an edge list.
 
-    Integers that could be ids or row numbers are ids only if `by_id`.
+    Integers that could all be ids or row numbers are ids if `by_id`, else rows, with a warning.
     """
     array = as_entries(name, nodes)
     if not isinstance(ids, list) or array.size == 0:
         return array
     numeric = array.dtype.kind in "iuf"
     numbered = numeric and bool(((array >= 0) & (array < len(ids))).all())
-    if numbered and not by_id:
+    if numbered and not by_id and id_key(array.item(0)) not in ids:
         return array
     names, places = np.unique(array, return_inverse=True) if numeric else (array.ravel(), ...)
-    rows = _rows(name, ids)
+    rows = _rows(name, ids) if by_id or not numbered else {key: i for i, key in enumerate(ids)}
     found = np.array([rows.get(id_key(node), -1) for node in names.tolist()], np.intp)
-    if (found >= 0).all():
-        return found[places].reshape(array.shape)
-    if numbered:
+    if (found < 0).any():
+        if numbered:
+            return array
+        node = names.item(found.argmin())
+        raise InputError(f"{name} names the node {node!r}, which has no scores")
+    if numbered and not by_id and (found != names).any():
+        warn_of_positions(name)
         return array
-    raise InputError(f"{name} names the node {names.item(found.argmin())!r}, which has no scores")
+    return found[places].reshape(array.shape)
 
 
 def align(
@@ -139,13 +144,15 @@ def align(
     for name, value in arguments.items():
         if name.endswith("mask") and own[name] is not None and not _is_flags(name, value):
             own[name] = None  # a Series that lists nodes, whose index says nothing
-    stated, n_row = ids_of(scores), count_rows(scores) or n_row
+    stated = ids_of(scores)
+    n_row = count_rows(scores) or n_row or count_rows(arguments.get("labels"))
     if stated is None or isinstance(stated, range):
         whole = (found for found in own.values() if isinstance(found, list) and len(found) == n_row)
         inferred = next(whole, None)
-        if ids is None and not (stated is not None and is_shuffled(inferred)):
+        numbered = is_shuffled(inferred) and (stated is not None or ids is not None)
+        if not (isinstance(ids, list) or numbered):
             ids = inferred
-        if stated is None and ids is inferred and is_shuffled(ids):
+        if ids is inferred and is_shuffled(ids):
             warn(
                 "a pandas index holds the row numbers in another order, but the scores have no "
                 "index, so rows are matched by position; if it holds node ids, use sort_index()"
@@ -162,7 +169,12 @@ def align(
                     "have no ids, so their rows must follow the graph, or else the labels"
                 )
             value = _take(name, _in_class_order(value, classes), rows)
-        elif name.endswith("mask") and value is not None and isinstance(ids, list):
+        elif (
+            name.endswith("mask")
+            and value is not None
+            and isinstance(ids, list)
+            and not is_traced(value)
+        ):
             value = _listed(name, value, ids)
         elif name == "labels" and value is not None and is_shuffled(stated):
             warn_of_positions(name)
@@ -171,10 +183,10 @@ def align(
 
 
 def warn_of_positions(name: str) -> None:
-    """Warn that an argument without ids stands beside scores whose index `is_shuffled`."""
+    """Warn that an argument without ids could go by the rows' positions or by their index."""
     warn(
-        f"the scores' index holds the row numbers in another order, but {name} has no ids, so it "
-        "goes by the rows' positions; if it goes by that index, use sort_index() on the scores"
+        f"the rows have an index of integers other than their positions, and {name} has none, so "
+        "it goes by the positions; if it goes by that index, sort the rows and number them from 0"
     )
 
 
@@ -190,21 +202,15 @@ def _is_flags(name: str, mask: Any) -> bool:
         return False
 
 
-def _listed(name: str, mask: Any, ids: Ids) -> Any:
-    """A mask that lists ids, as row numbers. Integers are ids only in pandas' objects."""
-    is_index = is_instance(mask, "pandas", "Index")
-    by_id = is_index or is_instance(mask, "pandas", "Series")
-    if not (by_id or isinstance(mask, Set | list | tuple | np.ndarray)):
-        return mask
+def _listed(name: str, mask: Any, ids: Ids) -> np.ndarray:
+    """A mask without an index: flags as they are, and a list of nodes as row numbers."""
     nodes = squeeze(as_entries(name, list(mask) if isinstance(mask, Set) else mask), 1)
-    if nodes.dtype.kind in "OUS" and any(isinstance(node, str) for node in nodes.flat):
-        by_id = True
-    if not by_id or nodes.ndim != 1:
-        if len(nodes.shape) and nodes.dtype != bool and is_shuffled(ids):
-            warn_of_positions(name)
-        return mask
-    rows = find_rows(name, nodes, ids, by_id=True)
-    return np.isin(np.arange(len(ids)), rows)
+    if nodes.ndim == 1 and nodes.dtype != bool and not (len(nodes) > 2 and _is_flags(name, nodes)):
+        by_id = is_instance(mask, "pandas", "Index") or is_instance(mask, "pandas", "Series")
+        return find_rows(name, nodes, ids, by_id=by_id)
+    if is_shuffled(ids):
+        warn_of_positions(name)
+    return nodes
 
 
 def _take(name: str, value: Any, rows: np.ndarray | None) -> np.ndarray:

@@ -64,7 +64,13 @@ def test_networkx():
     directed = nx.MultiDiGraph()
     directed.add_nodes_from("dcba")
     directed.add_weighted_edges_from(("dcba"[u], "dcba"[v], w) for u, v, w in EDGES)
-    assert edges_of(as_graph(directed)) == sorted(EDGES)
+    with pytest.warns(CalibrationWarning, match=r"follow list\(graph\)"):
+        assert edges_of(as_graph(directed)) == sorted(EDGES)
+    assert edges_of(as_graph(directed, ids="abcd")) == [
+        (3 - u, 3 - v, w) for u, v, w in sorted(EDGES)
+    ]
+    table = nx.to_pandas_edgelist(directed)
+    assert edges_of(as_graph(table, ids="dcba")) == sorted(EDGES)
     with pytest.warns(CalibrationWarning, match="node i is taken to be row i"):
         graph = as_graph(nx.Graph([(3, 1), (0, 2), (2, 2)]))
     assert edges_of(graph) == [(3, 1, 1), (0, 2, 1), (2, 2, 1), (1, 3, 1), (2, 0, 1)]
@@ -81,6 +87,22 @@ def test_pyg():
     np.testing.assert_array_equal(sparse.nodes.todense(), FEATURES)
     assert edges_of(as_graph(pyg.data.Data(edge_index=index), n_node=4)) == edges_of(sparse)
     assert edges_of(as_graph(index, n_node=4)) == edges_of(sparse)
+
+
+@pytest.mark.parametrize("layout", ["sparse_csr", "sparse_coo"])
+def test_pygs_matrices_keep_their_direction(layout):
+    torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
+    index, weights = torch.tensor([SENDERS, RECEIVERS]), torch.tensor(WEIGHTS)
+    data = pyg.data.Data(edge_index=index, edge_weight=weights, num_nodes=4)
+    sparse = pyg.transforms.ToSparseTensor(layout=getattr(torch, layout))(data)
+    dense = pyg.data.Data(adj=pyg.utils.to_dense_adj(index, None, weights, 4), num_nodes=4)
+    merged = [(0, 1, 5), (1, 1, 4), (2, 0, 0.5)]
+    for form in (sparse, dense, pyg.data.Data(edge_index=sparse.adj_t, num_nodes=4)):
+        assert sorted(edges_of(as_graph(form))) == merged
+    with pytest.warns(CalibrationWarning, match="adj_t"):
+        assert sorted(edges_of(as_graph(sparse.adj_t.t()))) == merged
+    with pytest.warns(CalibrationWarning, match="graph.edge_attr"):
+        as_graph(pyg.data.Data(edge_index=index, edge_attr=weights[:, None], num_nodes=4))
 
 
 @pytest.mark.parametrize(

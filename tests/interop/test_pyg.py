@@ -4,8 +4,9 @@ import jax
 import numpy as np
 import pytest
 
-from dcgc_jax import InputError, calibrate, load_dataset, nll
+from dcgc_jax import CalibrationWarning, InputError, calibrate, load_dataset, nll
 from dcgc_jax.data import random_splits
+from dcgc_jax.interop import as_graph
 
 torch = pytest.importorskip("torch")
 pyg = pytest.importorskip("torch_geometric")
@@ -134,6 +135,62 @@ def test_the_module_and_the_data_are_left_as_they_were(data):
     assert [m.training for m in module.modules()] == modes
     assert all(torch.equal(value, state[name]) for name, value in module.state_dict().items())
     assert sorted(data.keys()) == ["edge_index", "x"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("edge_attr", 8), ("edge_attr", (8, 1)), ("weight", 8)]
+)
+def test_weights_under_another_name(data, name, shape):
+    data[name] = torch.rand(shape)
+    for module in (TakesWeights(pyg.nn.GCNConv(4, 3)), MODELS["GCN"]().eval()):
+        expected = module(data.x, EDGES, data[name].ravel() * torch.tensor(WEIGHTS)).detach()
+        with pytest.warns(CalibrationWarning, match=f"gets data.{name}"):
+            np.testing.assert_allclose(pyg_model(module, data)(WEIGHTS), expected, atol=1e-5)
+    assert "edge_weight" not in data
+
+
+class OwnProduct(torch.nn.Linear):
+    def forward(self, x, adj_t):
+        return adj_t @ super().forward(x)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("loop", [False, True])
+@pytest.mark.parametrize("layer", ["GCNConv", "SAGEConv", "own"])
+def test_a_sparse_adjacency(data, layer, loop, weighted):
+    data.edge_index = EDGES if loop else pyg.utils.remove_self_loops(EDGES)[0]
+    data.edge_weight = torch.rand(data.num_edges) if weighted else None
+    data = pyg.transforms.ToSparseTensor()(data)
+    module = OwnProduct(4, 3) if layer == "own" else Net(getattr(pyg.nn, layer)(4, 3))
+    model, graph = pyg_model(module, data), as_graph(data)
+    multipliers, scaled = WEIGHTS[: len(graph.senders)], data.adj_t.to_dense()
+    scaled[graph.receivers.tolist(), graph.senders.tolist()] *= torch.tensor(multipliers)
+    expected = module(data.x, scaled.to_sparse_csr()).detach()
+    np.testing.assert_allclose(model(multipliers), expected, atol=1e-5)
+    step = 1e-2 * np.eye(len(multipliers), dtype=np.float32)[0]
+    slope = (model(multipliers + step) - model(multipliers - step)).sum() / 2e-2
+    assert jax.grad(lambda w: model(w).sum())(multipliers)[0] == pytest.approx(slope, abs=5e-3)
+
+
+@pytest.mark.parametrize("kind", ["compiled", "inner compiled", "inference", "rounding"])
+def test_the_way_that_a_model_is_run_changes_nothing(data, kind):
+    def value_and_gradient(module, data):
+        model = pyg_model(module, data)
+        return np.append(model(WEIGHTS), jax.grad(lambda w: (model(w) ** 2).sum())(WEIGHTS))
+
+    module = Net(pyg.nn.GCNConv(4, 4), pyg.nn.SAGEConv(4, 3)).eval()
+    expected = value_and_gradient(module, data)
+    with torch.inference_mode(kind == "inference"):
+        module, data = copy.deepcopy(module), data.clone()
+        if kind == "compiled":
+            module = torch.compile(module, backend="eager")
+        elif kind == "inner compiled":
+            module.compile(backend="eager")
+        elif kind == "rounding":  # a GPU sums in another order each time
+            module.register_forward_hook(lambda _, __, out: out * (1 + 4e-6 * torch.randn(5, 3)))
+        with torch.no_grad():
+            module(data.x, EDGES)
+        np.testing.assert_allclose(value_and_gradient(module, data), expected, atol=1e-4)
 
 
 def test_refusals(data):
