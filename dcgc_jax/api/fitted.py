@@ -15,6 +15,7 @@ from dcgc_jax.calibrators import Calibrator, get_calibrator
 from dcgc_jax.data.tables.names import key
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.interop.named import as_texts, by_rows, check_class_order
+from dcgc_jax.validation.alignment import is_shuffled
 from dcgc_jax.validation.ids import as_names
 from dcgc_jax.validation.labels import Known
 
@@ -99,7 +100,7 @@ class FittedCalibrator:
             )
         graph, named = by_rows(graph, logits)
         check_class_order(named.classes, record.class_names)
-        if node_ids is None and record.node_ids:
+        if node_ids is None and (record.node_ids or is_shuffled(named.ids)):
             node_ids = as_texts(named.ids)
         n_node = record.n_node if node_ids is None else len(node_ids)
         subject = make_subject(graph, logits, model, probabilities, n_node)

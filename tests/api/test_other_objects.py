@@ -99,7 +99,7 @@ def test_pandas_ids_that_cannot_be_matched(case, entry, pd):
         call(pd.DataFrame(s, NAMES).rename({"user 0": "x"}), y, case.val)
     with pytest.raises(InputError, match="is used twice"):
         call(pd.DataFrame(s, NAMES), pd.concat([y, y[:1]]), case.val)
-    with pytest.warns(CalibrationWarning, match="matched by position"):
+    with pytest.warns(CalibrationWarning, match="(by|by the) position"):
         call(s, pd.Series(case.labels, ORDER), pd.Series(case.val, ORDER))
     with pytest.warns(CalibrationWarning, match="goes by the positions"):
         call(pd.DataFrame(s, ORDER), case.labels, case.val)
@@ -119,6 +119,10 @@ def test_graphs_that_name_their_nodes(case, auto, pd, ids):
         moved = result.calibrator.apply(graph, logits=frame.iloc[ORDER])
         back = moved.probs[np.argsort(ORDER)]
         np.testing.assert_allclose(back[case.test], expected[case.test], atol=1e-4)
+    if ids is ORDER:  # rows that had only their numbers at the fit
+        rows = pd.DataFrame(case.logits).iloc[ORDER]
+        moved = auto().calibrator.apply(pd.DataFrame(case.edges.T), logits=rows)
+        np.testing.assert_allclose(moved.probs[np.argsort(ORDER)], back, atol=1e-4)
     network.add_node(-5)
     with pytest.raises(InputError, match="graph has the node -5, which has no scores"):
         auto(graph=network, logits=frame, **columns)
