@@ -32,6 +32,8 @@ _VIEW_IDS = {
     "diffused features": "features.diffused-6",
     "linear in features": "features.linear",
 }
+# By scaler, the settings that this format implies, where they are not the defaults.
+SETTINGS = {"wats": {"dropout": 0.0, "order": 3, "scale": 2.0, "heat": True}}
 
 
 def _auto(old: dict[str, Any]) -> Any:

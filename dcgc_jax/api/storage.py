@@ -97,7 +97,9 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
         return InputError(f"{npz.path}: damaged: no valid {name!r}")
 
     fields: dict[str, Any] = {}
-    header = {"settings": {}} | header
+    if header["format"] == 1:
+        scaler = str(header.get("method")).rpartition("+")[2]
+        header = header | {"settings": dict(format_1.SETTINGS.get(scaler, {}))}
     for name, kind in _SETTINGS.items():
         fields[name] = value = header.get(name)
         if type(value) is not kind or (kind is int and not 0 <= fields[name] <= limits.MAX_NODES):

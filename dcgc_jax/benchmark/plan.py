@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dcgc_jax.benchmark.methods import METHODS
 from dcgc_jax.benchmark.models import Network, build_model, model_names
-from dcgc_jax.benchmark.settings import Schedule, default_schedule
+from dcgc_jax.benchmark.settings import Schedule, data_share, default_schedule
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.training import Run
 from dcgc_jax.errors import InputError
@@ -38,6 +38,7 @@ class Plan:
     seeds: tuple[int, ...] | None
     folds: int | None
     switches: dict[str, Any]  # the arguments of `build_model`
+    patience_in_steps: bool | None = True  # see `Schedule.share`
 
     def __post_init__(self) -> None:
         if self.seeds == ():
@@ -57,7 +58,8 @@ class Plan:
         for name in self._models(task):
             network = build_model(name, task, **self.switches)
             schedule = default_schedule(task, name)
-            schedule = replace(schedule, epochs=int(self.epochs or schedule.epochs))
+            share = data_share(task) if self.patience_in_steps else 1.0
+            schedule = replace(schedule, epochs=int(self.epochs or schedule.epochs), share=share)
             seeds = dict.fromkeys(self.seeds or schedule.seeds)
             runs = [Run(int(seed), fold) for seed in seeds for fold in folds]
             yield Job(task, network, schedule, runs, [*self._changes(network, task), *fewer])

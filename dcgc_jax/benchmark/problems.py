@@ -76,7 +76,7 @@ class Problems:
     Attributes:
         shift: [K] the logarithms of the training loss's class weights; zeros if it has none.
         batch_size: One for all parts and folds, so that they share the compiled programs.
-        training_steps: The updates that the model was trained for.
+        training_steps: The model's training, counted in batches of the published size.
     """
 
     def __init__(self, task: Task, network: Network, trained: Trained) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -20,7 +20,7 @@ from dcgc_jax.parallel import ON_ONE_DEVICE, choose_batching
 from dcgc_jax.runs.checkpoints import Checkpoints
 from dcgc_jax.runs.plan import check_paths, load_each, names
 from dcgc_jax.runs.progress import stage
-from dcgc_jax.runs.record import recording
+from dcgc_jax.runs.record import earlier_config, recording
 from dcgc_jax.runs.results import Results
 
 Source: TypeAlias = str | os.PathLike[str] | Task
@@ -53,7 +53,7 @@ def run_benchmark(
     Args:
         task: A name, a path or a `Task`, or a list of them.
         model: One name or several, or `all` for every model that fits each task.
-        scale: The share of the data to use. Models and schedules stay as they are.
+        scale: The share of the data to use. Models stay as they are; the patience grows.
         epochs: The epoch cap.
         seeds: A run for each, on every fold.
         folds: Use only the first so many.
@@ -78,6 +78,8 @@ def run_benchmark(
     switches |= {"batch_norm": batch_norm, "graph_norm": graph_norm}
     listed = None if seeds is None else tuple(seeds)
     plan = Plan(names("model", model), names("methods", methods), epochs, listed, folds, switches)
+    if earlier := earlier_config(out):  # a folder goes on with the schedule that it began with
+        plan = replace(plan, patience_in_steps=earlier.get("patience_in_steps"))
     batching = choose_batching(batching, ON_ONE_DEVICE)
     tasks = load_each("task", task, partial(load_task, scale=scale, data_dir=data_dir))
     jobs = [job for own in tasks for job in plan.jobs(own)]

@@ -1,6 +1,6 @@
 """The widths and schedules of Dwivedi et al. (2020), by the `settings` name that a task carries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dcgc_jax.benchmark.task import Task
 
@@ -46,6 +46,8 @@ class Schedule:
         epochs: Training ends after this many epochs at the latest.
         seeds: The published runs; each is repeated on every fold.
         weight_decay: Times the parameters, added to the gradient.
+        share: Of the full data's steps in an epoch. A bad epoch counts for only this much while the
+            model shows no overfitting, so that the patience lasts as many steps as on all the data.
     """
 
     batch_size: int = 128
@@ -55,6 +57,7 @@ class Schedule:
     epochs: int = 1000
     seeds: tuple[int, ...] = (41, 95, 12, 35)
     weight_decay: float = 0.0
+    share: float = field(default=1.0, repr=False)
 
 
 _COLUMNS = ("mlp", "gated-mlp", "gcn", "sage", "gin", "gat", "monet", "gatedgcn", "diffpool")
@@ -85,6 +88,7 @@ _SCHEDULES = {
     "correlated": Schedule(batch_size=64),
 }
 _CLUSTER_SHARE = 0.15
+_MNIST_TRAINING_GRAPHS = 55_000
 
 
 def _column(model: str) -> int:
@@ -125,3 +129,10 @@ def default_schedule(task: Task, model: str) -> Schedule:
         rate = 5e-3 if model == "gat" else 1e-2
         return Schedule(1, rate, patience=300, epochs=300, weight_decay=5e-4)
     return _SCHEDULES.get(task.settings, Schedule())
+
+
+def data_share(task: Task) -> float:
+    """How much of the published training data the task holds."""
+    if task.settings == "mnist":  # which without the published files is small at any scale
+        return min(len(task.splits[0].train) / _MNIST_TRAINING_GRAPHS, 1.0)
+    return task.scale

@@ -29,6 +29,7 @@ class CaGCN(ScalerNet):
 
     hidden: int = 16
     rate: float = 0.5
+    margin: float = 0.0
 
     @staticmethod
     def inputs(scene: Scene, logits: jax.Array, field: Field) -> _Inputs:
@@ -47,7 +48,18 @@ class CaGCN(ScalerNet):
         t += self.param("bias", nn.initializers.zeros, ())
         return inputs.own * jnp.logaddexp(t, np.float32(np.log(1.1)))
 
+    @nn.nowrap
+    def penalty(self, logits: jax.Array, labels: jax.Array) -> jax.Array | float:
+        """`margin` times the gap between the top two probabilities, or if right, 1 − that gap."""
+        if not self.margin:
+            return 0.0
+        probs = jax.nn.softmax(logits)
+        first = jnp.arange(probs.shape[-1]) == probs.argmax(-1, keepdims=True)
+        gap = probs.max(-1) - jnp.where(first, 0, probs).max(-1)
+        return self.margin * jnp.where(probs.argmax(-1) == labels, 1 - gap, gap)
+
 
 @factory("cagcn")
-def cagcn_scaling(*, hidden: int = 16, dropout: float = 0.5) -> Calibrator:
-    return learnt_scaler(CaGCN(hidden=hidden, rate=dropout), "edges")
+def cagcn_scaling(*, hidden: int = 16, dropout: float = 0.5, margin: float = 0.0) -> Calibrator:
+    """`margin` weighs the paper's regularising term: its authors use 0.5, and DCGC's none."""
+    return learnt_scaler(CaGCN(hidden=hidden, rate=dropout, margin=margin), "edges")

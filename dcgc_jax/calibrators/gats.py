@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
 from dcgc_jax.calibrators.base import Calibrator, factory
@@ -45,6 +46,12 @@ def sort_descending(x: jax.Array) -> jax.Array:
         return jnp.stack([*others, jnp.full_like(largest, -jnp.inf)]), largest
 
     return jax.lax.scan(pull_largest, x.T, length=x.shape[1])[1].T
+
+
+def _cancelling_heads(key: jax.Array, shape: tuple[int, int], dtype: type) -> jax.Array:
+    """A fixed Glorot draw, centred: the heads differ, yet their mean is all but constant."""
+    draw = np.random.default_rng(0).uniform(-1, 1, shape) * np.sqrt(6 / sum(shape))
+    return jnp.asarray(draw - draw.mean(1, keepdims=True), dtype)
 
 
 class GATS(ScalerNet):
@@ -89,7 +96,9 @@ class GATS(ScalerNet):
         # The map to the heads is linear, so it can follow the sum and touch the targets alone.
         profile = gamma[:, None] * inputs.profile
         pooled = matmul(edges, profile) + loops[:, None] * take(profile, hop.own)
-        heads = nn.Dense(self.heads, use_bias=False, kernel_init=self.last_layer_init())(pooled)
+        # Heads that start equal get equal gradients, and so stay one head.
+        start = _cancelling_heads if self.neutral else nn.initializers.glorot_uniform()
+        heads = nn.Dense(self.heads, use_bias=False, kernel_init=start)(pooled)
         heads += self.param("omega", nn.initializers.zeros, ()) * inputs.confidence_gap[:, None]
         temperature = nn.softplus(heads).mean(-1, keepdims=True) + self.param("base", ones, ())
         return inputs.own / jnp.maximum(temperature, _MIN_TEMPERATURE)

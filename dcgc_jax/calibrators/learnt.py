@@ -27,7 +27,7 @@ class ScalerNet(nn.Module):
     """`net(inputs, seed)` gives the calibrated logits of a field's targets; a seed means dropout.
 
     Attributes:
-        neutral: Start as a plain temperature, the same for every node and class.
+        neutral: Start as a plain temperature, or all but: the same for every node and class.
     """
 
     neutral: bool = False
@@ -36,6 +36,11 @@ class ScalerNet(nn.Module):
     def inputs(scene: Scene, logits: jax.Array, field: Field) -> Any:
         """All that the net reads and no parameter affects, from the [N, K] `logits`."""
         return field.take(logits)
+
+    @nn.nowrap
+    def penalty(self, logits: jax.Array, labels: jax.Array) -> jax.Array | float:
+        """Added to each row's loss in the gradient steps, but not in the stopping score."""
+        return 0.0
 
     def last_layer_init(self, usual: Callable = fan_in_uniform) -> Callable:
         return nn.initializers.zeros if self.neutral else usual
@@ -89,6 +94,10 @@ def _output(net: ScalerNet, state: ScalerState, inputs: Any, seed: Any = None) -
     return jnp.exp(state.log_scale) * logits
 
 
+def _errors(net: ScalerNet, problem: Problem, logits: jax.Array, training: bool) -> jax.Array:
+    return problem.val_loss(logits) + (net.penalty(logits, problem.val_labels) if training else 0)
+
+
 def _fit_cross_validated(
     net: ScalerNet, start: ScalerState, inputs: Any, problem: Problem, seed: jax.Array
 ) -> ScalerState:
@@ -107,7 +116,8 @@ def _fit_cross_validated(
     held_out = fold_of(val, protocol.folds) == np.tile(np.arange(n_copy), n_decay)[:, None]
 
     def errors(copies: ScalerState, noise: jax.Array | None) -> jax.Array:
-        return problem.val_loss(jax.vmap(lambda c: _output(net, c, inputs, noise))(copies))
+        logits = jax.vmap(lambda c: _output(net, c, inputs, noise))(copies)
+        return _errors(net, problem, logits, training=noise is not None)
 
     def loss(copies: ScalerState, epoch: jax.Array) -> jax.Array:
         drift = jax.vmap(lambda params: l2(optax.tree.sub(params, start.params)))(copies.params)
@@ -144,7 +154,7 @@ def _fit_in_sample(
         noise = derive(seed, epoch)
         seen = noisy(derive(noise, 100)) if noisy and training else inputs
         logits = _output(net, start._replace(params=params), seen, noise if training else None)
-        return masked_mean(problem.val_loss(logits), val.mask)
+        return masked_mean(_errors(net, problem, logits, training), val.mask)
 
     best = minimise(
         lambda params, epoch: error(params, epoch, True) + protocol.decays[0] * l2(params),

@@ -1,6 +1,12 @@
 """SHA-256 of the official files, where it is known."""
 
+# Each of these is given both by D61-IA/FisherGCN's Git LFS pointers and by an unrelated project.
+_AMAZON = {
+    "computers": "736ba1d9fd85eac2da83a5ad25c463f04b0031a6ca01563f90a7099d9e8ffb2c",
+    "photo": "bdb1feb8e6ff42ee44024b04479145029c563fd42fc31bff80af20887ba0439a",
+}
 SHA256 = {
+    **{f"amazon_electronics_{name}.npz": digest for name, digest in _AMAZON.items()},
     "chameleon_filtered.npz": "bf46f07e1fb5249280447e5fe3100f3e82fc4b93ad1e13ffcfdec924b6ac0bb5",
     "ind.citeseer.allx": "2ac30345d95c9ec933a817ee0bdd6a5f077f8c184a20e696910192d534414668",
     "ind.citeseer.ally": "f704b2d986dde6c2669934de1f3ae5696a6cf9455c0f6b2646a2d135ea0a1c95",

@@ -22,7 +22,8 @@ def load_dataset(
     """Load a node-classification data set.
 
     Benchmark formats give an undirected graph without repeats or self-loops. A folder of `edges`,
-    `features` and `labels` tables gives its edges as they are. Features are never normalised.
+    `features` and `labels` tables gives its edges as they are. Features are never normalised, but
+    those of `dblp` and `corafull` are made binary, as in PyTorch Geometric.
 
     Args:
         name_or_path: A name in any case (`cora`, `citeseer`, `pubmed`, `photo`, `computers`,

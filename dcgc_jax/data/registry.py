@@ -1,7 +1,7 @@
 """The data sets that have a name: their files, their official address and their recipe."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -58,6 +58,16 @@ def _file(name: str) -> FileSet:
     return FileSet((name,), lambda folder: read_path(folder / name))
 
 
+def _words(name: str) -> FileSet:
+    """Features become flags of the words that occur, as in PyTorch Geometric."""
+
+    def read(folder: Path) -> Contents:
+        contents = read_path(folder / name)
+        return replace(contents, features=contents.features > 0)
+
+    return FileSet((name,), read)
+
+
 def _planetoid(name: str, wheel: FileSet | None = None) -> Entry:
     files = tuple(f"ind.{name}.{part}" for part in planetoid.PARTS)
     official = FileSet(files, partial(planetoid.read_planetoid, name=name))
@@ -76,10 +86,10 @@ REGISTRY = {
         _planetoid("cora", _LINQS_CORA),
         _planetoid("citeseer"),
         _planetoid("pubmed"),
-        Entry("photo", _GNN_BENCHMARK, _file("amazon_electronics_photo.npz")),
-        Entry("computers", _GNN_BENCHMARK, _file("amazon_electronics_computers.npz")),
-        Entry("dblp", _GRAPH2GAUSS, _file("dblp.npz"), "citation"),
-        Entry("corafull", _GRAPH2GAUSS, _file("cora.npz"), "citation", folders=("cora/raw",)),
+        Entry("photo", _GNN_BENCHMARK, _words("amazon_electronics_photo.npz")),
+        Entry("computers", _GNN_BENCHMARK, _words("amazon_electronics_computers.npz")),
+        Entry("dblp", _GRAPH2GAUSS, _words("dblp.npz"), "citation"),
+        Entry("corafull", _GRAPH2GAUSS, _words("cora.npz"), "citation", folders=("cora/raw",)),
         Entry("chameleon", _HETEROPHILOUS, _file("chameleon_filtered.npz")),
         Entry("minesweeper", _HETEROPHILOUS, _file("minesweeper.npz")),
         Entry(

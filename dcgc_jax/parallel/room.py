@@ -3,12 +3,14 @@
 import contextlib
 import math
 import os
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 import jax
 
 GIB = 2**30
-_CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}  # v2, v1
 
 
 def available() -> float:
@@ -18,6 +20,18 @@ def available() -> float:
     limits = [math.inf]
     with contextlib.suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(int(_CGROUP_LIMIT.read_text()))
+    for file in _limit_files():
+        with contextlib.suppress(OSError, ValueError):  # absent, or `max`
+            limits.append(int(file.read_text()))
     return min(limits)
+
+
+def _limit_files() -> Iterator[Path]:
+    """Of this process's control groups and all above them. A container sees its own as the root."""
+    with contextlib.suppress(OSError, ValueError):
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = PurePosixPath(path.lstrip("/"))
+            for controller in _LIMIT_FILES.keys() & controllers.split(","):
+                mount, name = _LIMIT_FILES[controller]
+                yield from (_GROUPS / mount / above / name for above in (group, *group.parents))

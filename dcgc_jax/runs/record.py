@@ -16,6 +16,7 @@ from dcgc_jax.runs.results import FILE_NAME, FORMAT, Results, read_earlier, writ
 from dcgc_jax.version import VERSION
 
 CHECKPOINTS = "checkpoints"
+_CLAIM = Path(CHECKPOINTS, "config.json")
 
 
 @contextmanager
@@ -43,12 +44,20 @@ def recording(
         write_json(Path(out, FILE_NAME), results)
 
 
+def earlier_config(out: str | os.PathLike[str] | None) -> dict[str, Any] | None:
+    """The configuration that the folder belongs to, if it has been used."""
+    return None if out is None else next((found for _, found in _configs(Path(out))), None)
+
+
+def _configs(out: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for file in (out / FILE_NAME, out / _CLAIM):
+        if (earlier := read_earlier(file)) is not None:
+            yield file, earlier["config"] if isinstance(earlier.get("config"), dict) else {}
+
+
 def _claim(out: Path, config: dict[str, Any]) -> None:
-    claim = out / CHECKPOINTS / "config.json"
-    for file in (out / FILE_NAME, claim):
-        if (earlier := read_earlier(file)) is None:
-            continue
-        found = earlier["config"] if isinstance(earlier.get("config"), dict) else {}
+    claim = out / _CLAIM
+    for file, found in _configs(out):
         for key, wanted in config.items():
             if found.get(key) != wanted:
                 raise InputError(

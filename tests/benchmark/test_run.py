@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from dcgc_jax.benchmark import register_task, run, run_benchmark
 from dcgc_jax.benchmark.plan import Plan
 from dcgc_jax.benchmark.records import pooled
 from dcgc_jax.benchmark.results import load_results
+from dcgc_jax.benchmark.task import Split
 from dcgc_jax.benchmark.tasks import registry
 from dcgc_jax.cli import main
 from dcgc_jax.errors import InputError
@@ -134,6 +136,29 @@ def test_all_means_every_model_that_fits():
     assert changes.keys() >= {"mlp", "gcn", "gatedgcn"}
     assert not changes.keys() & {"diffpool", "gatedgcn-e"}
     assert changes["gcn"] == ["no residual"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "scale", "n_train", "share"),
+    [("cluster", 0.25, 2500, 0.25), ("mnist", 1, 55_000, 1), ("mnist", 1, 5500, 0.1)],
+)
+def test_the_schedule_knows_the_share_of_the_data(settings, scale, n_train, share):
+    splits = (Split(np.arange(n_train), [0], [0]),)
+    task = replace(rings(), settings=settings, scale=scale, splits=splits)
+    [job] = Plan(("mlp",), ("ts",), None, None, None, {}).jobs(task)
+    assert job.schedule.share == share
+
+
+def test_a_folder_begun_with_patience_in_epochs_keeps_it(tmp_path, monkeypatch):
+    shares, train = [], run.train
+    monkeypatch.setattr(run, "train", lambda *a, **k: shares.append(a[2].share) or train(*a, **k))
+    options = {"scale": 0.5, "epochs": 1, "methods": "ts", **SMALL}
+    config = run_benchmark(rings(), "mlp", **options)["config"]
+    del config["patience_in_steps"]
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/config.json").write_text(json.dumps({"format": 1, "config": config}))
+    run_benchmark(rings(), "mlp", out=tmp_path, **options)
+    assert shares == [0.5, 1]
 
 
 def test_bins_are_pooled_by_their_counts():

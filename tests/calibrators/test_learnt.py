@@ -67,7 +67,11 @@ def test_paper_temperature_falls_short_of_the_exact_one_by_its_decay():
 def test_fair_fits_start_at_exact_ts(awkward_problem, method):
     problem = replace(awkward_problem, protocol=replace(awkward_problem.protocol, epochs=-1))
     t = fit_temperature(problem.logits, problem.labels, mask=problem.val_mask)
-    assert_close(calibrated(method)(problem), float64(problem.logits) / float(t))
+    found, scaled = calibrated(method)(problem), float64(problem.logits) / float(t)
+    if method == "gats":  # whose heads cancel to first order only
+        np.testing.assert_allclose(found, scaled, rtol=0.02)
+    else:
+        assert_close(found, scaled)
 
 
 @pytest.mark.parametrize("method", ["dcgc+gats", "cagcn", "gets", "wats", "cs+ts"])

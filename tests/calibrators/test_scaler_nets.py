@@ -1,7 +1,11 @@
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
 
+from dcgc_jax.calibrators import get_protocol
 from dcgc_jax.calibrators.cagcn import CaGCN, cagcn_scaling
 from dcgc_jax.calibrators.gats import GATS, gats_scaling, sort_descending
 from dcgc_jax.calibrators.vs import VectorScaling, vector_scaling
@@ -20,6 +24,29 @@ def test_cagcn(awkward_problem, at_random_params):
     hidden = dense.relu(a @ h @ p["Dense_0"]["kernel"] + p["Dense_0"]["bias"])
     t = a @ hidden @ p["Dense_1"]["kernel"] + p["bias"]
     assert_close(logits, h * np.log(np.exp(t) + 1.1))
+
+
+def test_cagcn_margin_term():
+    logits, labels = dense.normal(0, 40, 4), np.arange(40) % 4
+    second, first = np.sort(softmax(float64(logits), axis=1))[:, -2:].T
+    expected = np.where(logits.argmax(1) == labels, 1 - first + second, first - second)
+    assert_close(CaGCN(margin=0.5).penalty(logits, labels), expected / 2)
+
+
+def test_cagcn_margin_term_steers_the_steps(awkward_problem):
+    """With every label right and the term reversed, no step improves on the start."""
+    protocol = replace(get_protocol("paper"), epochs=5)
+    labels = np.where(awkward_problem.val_mask, np.argmax(awkward_problem.logits, 1), -1)
+    problem = replace(awkward_problem, labels=labels, protocol=protocol)
+    fits = [jax.jit(cagcn_scaling(margin=m).fit)(jax.random.key(0), problem) for m in (0.0, -1e3)]
+    assert fits[0].params["bias"] > 0.01
+    assert fits[1].params["bias"] == 0
+
+
+def test_gats_heads_differ_after_a_fair_fit(awkward_problem):
+    problem = replace(awkward_problem, protocol=replace(awkward_problem.protocol, epochs=5))
+    state = jax.jit(gats_scaling().fit)(jax.random.key(0), problem)
+    assert np.linalg.matrix_rank(state.params["Dense_0"]["kernel"], tol=0.01) == dense.K
 
 
 def test_gats(awkward_problem, at_random_params):

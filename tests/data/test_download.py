@@ -16,7 +16,7 @@ from dcgc_jax.data.registry import REGISTRY
 from dcgc_jax.errors import InputError
 from dcgc_jax.validation import limits
 
-PHOTO = "amazon_electronics_photo.npz"
+CORAFULL = "cora.npz"  # has no known checksum
 
 
 def sha256(path):
@@ -73,28 +73,29 @@ def wheel(tmp_path, monkeypatch):
 
 
 def test_download_goes_to_the_cache_once(site, cache, tmp_path, write_benchmark, caplog):
-    write_benchmark(site / PHOTO)
+    write_benchmark(site / CORAFULL)
     (mine := tmp_path / "mine").mkdir()
-    first = load_dataset("photo", data_dir=mine)
+    first = load_dataset("corafull", data_dir=mine)
     assert "downloaded from http://127.0.0.1" in first.source
-    assert "Downloading photo from http://127.0.0.1" in caplog.text
-    assert (files_in(mine), files_in(cache)) == ([], [PHOTO, "photo"])
-    (site / PHOTO).unlink()
-    assert load_dataset("photo").fingerprint == first.fingerprint
+    assert "Downloading corafull from http://127.0.0.1" in caplog.text
+    assert f"no known checksum to compare; its SHA-256 is {sha256(site / CORAFULL)}" in caplog.text
+    assert (files_in(mine), files_in(cache)) == ([], [CORAFULL, "corafull"])
+    (site / CORAFULL).unlink()
+    assert load_dataset("corafull").fingerprint == first.fingerprint
 
 
 @pytest.mark.parametrize("fault", ["absent", "hang-up", "login page", "too large"])
 def test_a_broken_download_leaves_nothing(site, cache, write_benchmark, monkeypatch, fault):
     if fault != "absent":
-        write_benchmark(site / PHOTO)
+        write_benchmark(site / CORAFULL)
     if fault == "hang-up":
         (site / "hang-up").touch()
     if fault == "login page":
-        (site / PHOTO).write_text("<html>Sign in</html>")
+        (site / CORAFULL).write_text("<html>Sign in</html>")
     if fault == "too large":
         monkeypatch.setattr(limits, "MAX_BYTES", 100)
-    with pytest.raises(InputError, match=f"Get {PHOTO} from .* in {cache / 'photo'}"):
-        load_dataset("photo")
+    with pytest.raises(InputError, match=f"Get {CORAFULL} from .* in {cache / 'corafull'}"):
+        load_dataset("corafull")
     assert files_in(cache) == []
 
 
@@ -132,7 +133,7 @@ def test_pips_failure_is_passed_on(site, monkeypatch):
 def test_a_cache_that_cannot_be_made(site, cache):
     cache.write_text("a file in the way")
     with pytest.raises(InputError, match=f"could not be downloaded into {cache}"):
-        load_dataset("photo")
+        load_dataset("corafull")
 
 
 def test_pip_is_found_without_the_module(monkeypatch):
@@ -151,5 +152,15 @@ def test_pip_is_found_without_the_module(monkeypatch):
         _pip()
 
 
+@pytest.mark.parametrize("name", ["photo", "computers"])
+def test_another_file_at_the_official_address_is_refused(site, cache, write_benchmark, name):
+    write_benchmark(site / f"amazon_electronics_{name}.npz")
+    with pytest.raises(InputError, match="wrong SHA-256"):
+        load_dataset(name)
+    assert files_in(cache) == []
+
+
 def test_known_checksums_are_those_of_the_real_files(real_data):
-    assert {name: sha256(next(real_data.glob(f"*/{name}"))) for name in SHA256} == SHA256
+    """Our copies of the Amazon files were saved again, so theirs differ."""
+    known = {name: digest for name, digest in SHA256.items() if not name.startswith("amazon")}
+    assert {name: sha256(next(real_data.glob(f"*/{name}"))) for name in known} == known

@@ -100,3 +100,11 @@ def test_paths_without_a_data_set(tmp_path, write_benchmark):
     write_benchmark(tmp_path / "b.npz")
     with pytest.raises(InputError, match=r"several data sets.*a\.npz, b\.npz"):
         load_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "file"), [("dblp", "dblp.npz"), ("corafull", "cora.npz")])
+def test_named_word_weights_become_flags(tmp_path, write_benchmark, name, file):
+    path = write_benchmark(tmp_path / name / file, attr_data=np.array([0.25, 0, 3]))
+    named, by_path = load_dataset(name, data_dir=tmp_path), load_dataset(path)
+    np.testing.assert_array_equal(named.graph.nodes, np.eye(4, 3) * [1, 0, 1])
+    np.testing.assert_array_equal(by_path.graph.nodes, np.eye(4, 3) * [0.25, 0, 3])

@@ -26,6 +26,7 @@ _FORMATS = {
     "mnist": _Format(("mnist_75sp_train.pkl", "mnist_75sp_test.pkl"), 28, 1),
     "cifar10": _Format(("cifar10_150sp_train.pkl", "cifar10_150sp_test.pkl"), 32, 3),
 }
+_URL = "https://www.dropbox.com/s/y2qwa77a0fxem47/superpixels.zip?dl=1"
 _N_CLASS, _N_VAL = 10, 5000
 
 
@@ -34,7 +35,7 @@ def images(name: str, scale: float, data_dir: places.DataDir) -> Task:
     roots, read = places.roots(data_dir), partial(_read, name, scale=scale)
     if task := places.read_first(roots, [name, "superpixels", "superpixels.zip"], read):
         return task
-    absent = places.absent(name, _FORMATS[name].files, roots)
+    absent = places.absent(name, f"Take {' and '.join(_FORMATS[name].files)} from {_URL}", roots)
     if name != "mnist":
         raise absent
     try:

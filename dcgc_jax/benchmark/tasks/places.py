@@ -20,7 +20,6 @@ Reader = Callable[[Path, dict[str, File]], Task | None]
 
 _log = logging.getLogger("dcgc_jax")
 _MAX_DEPTH = 3
-_PUBLISHED = "https://github.com/graphdeeplearning/benchmarking-gnns"
 
 
 def roots(data_dir: DataDir) -> list[Path]:
@@ -55,11 +54,11 @@ def read_first(
     return None
 
 
-def absent(name: str, files: Sequence[str], folders: Sequence[Path]) -> InputError:
+def absent(name: str, advice: str, folders: Sequence[Path]) -> InputError:
     """The error for a published set that the user has to fetch."""
     return InputError(
-        f"{name} is not in {' or '.join(map(str, folders))}. Get {', '.join(files)} by way of "
-        f"{_PUBLISHED} and put them in {folders[0] / name}"
+        f"{name} is not in {' or '.join(map(str, folders))}. {advice}, and put the files in "
+        f"{folders[0] / name}"
     )
 
 

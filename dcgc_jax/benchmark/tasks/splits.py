@@ -1,6 +1,7 @@
 """Splitting graphs into parts, and shrinking the parts."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,6 +9,9 @@ import numpy as np
 
 from dcgc_jax.benchmark.task import Split, Task
 from dcgc_jax.benchmark.tasks.graphsets import take
+from dcgc_jax.data.tables.text import open_lines
+from dcgc_jax.errors import InputError
+from dcgc_jax.storage.streams import File
 
 _log = logging.getLogger("dcgc_jax")
 
@@ -39,6 +43,26 @@ def stratified_folds(labels: np.ndarray, n_fold: int) -> tuple[Split, ...]:
     hands = deal(labels, n_fold)
     turns = ((hands - fold) % n_fold for fold in range(n_fold))
     return tuple(Split(*map(np.flatnonzero, (turn > 1, turn == 1, turn == 0))) for turn in turns)
+
+
+def read_indices(file: File, count: int, what: str) -> list[list[int]]:
+    """Each line of an `.index` file of Dwivedi et al.: distinct numbers below `count`."""
+    rows = []
+    with open_lines(file) as lines:
+        for number, line in enumerate(lines, 1):
+            chosen: dict[int, None] = {}
+            for cell in re.findall(r"[^,\s]+", line):
+                i = int(cell) if re.fullmatch(r"[0-9]{1,18}", cell) else -1
+                if not 0 <= i < count or i in chosen:
+                    raise InputError(
+                        f"{file}, line {number}: expected a new {what} number from 0 to "
+                        f"{count - 1:,}, got {cell[:40]!r}"
+                    )
+                chosen[i] = None
+            rows += [list(chosen)] if chosen else []
+    if not rows:
+        raise InputError(f"{file}: the file is empty")
+    return rows
 
 
 def choose(

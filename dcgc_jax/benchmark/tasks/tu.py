@@ -1,13 +1,14 @@
 """TU graph-classification sets (Morris et al., 2020), under stratified 10-fold validation."""
 
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
 
-from dcgc_jax.benchmark.task import GraphSet, Task
+from dcgc_jax.benchmark.task import GraphSet, Split, Task
 from dcgc_jax.benchmark.tasks import graphsets, places
-from dcgc_jax.benchmark.tasks.splits import stratified_folds
+from dcgc_jax.benchmark.tasks.splits import read_indices, stratified_folds
 from dcgc_jax.data.download import DownloadError, Source, download
 from dcgc_jax.data.formats.numbers import Numbers, read_numbers
 from dcgc_jax.errors import InputError
@@ -82,17 +83,31 @@ def read_tu(path: Path, files: dict[str, File]) -> Task | None:
         edges = np.stack([codes[rows] for _, codes in columns], axis=1)
         edge_codes = [len(distinct) for distinct, _ in columns]
 
-    name = prefix.rpartition("/")[2].lower() or "tu"
+    stem = prefix.rpartition("/")[2]
+    name, stored = stem.lower() or "tu", _stored_folds(path, stem, len(labels))
     return Task(
         name=name,
         level="graph",
         graphs=GraphSet(n_node, n_edge, nodes, senders, receivers, labels, edges),
-        splits=stratified_folds(labels, _N_FOLD),
+        splits=stored or stratified_folds(labels, _N_FOLD),
         n_output=len(classes),
         settings=_SETTINGS.get(name, "enzymes"),
         edge_codes=tuple(edge_codes),
-        source=f"{path} ({kind}, width {nodes.shape[1]})",
+        source=f"{path} ({kind}, width {nodes.shape[1]}{', stored folds' * bool(stored)})",
     )
+
+
+def _stored_folds(path: Path, name: str, n_graph: int) -> tuple[Split, ...]:
+    """The folds in `NAME_train.index` and so on, if those lie in `path` or beside it."""
+    names = [f"{name}_{part}.index" for part in Split._fields]
+    for folder in (path, path.parent):
+        if found := {own: folder / own for own in names if os.path.isfile(folder / own)}:
+            files = places.require(folder, {**found}, names)
+            parts = [read_indices(file, n_graph, "graph") for file in files]
+            if len(set(map(len, parts))) > 1:
+                raise InputError(f"{folder}: {', '.join(names)} must each have a line per fold")
+            return tuple(Split(*map(np.array, fold)) for fold in zip(*parts, strict=True))
+    return ()
 
 
 def _classes(file: File) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """ZINC molecules in the files of Dwivedi et al. (2020): regression of a penalised logP."""
 
-import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,8 @@ import numpy as np
 from dcgc_jax.benchmark.task import GraphSet, Split, Task
 from dcgc_jax.benchmark.tasks import places
 from dcgc_jax.benchmark.tasks.graphsets import concatenate, one_graph
-from dcgc_jax.benchmark.tasks.splits import consecutive
+from dcgc_jax.benchmark.tasks.splits import consecutive, read_indices
 from dcgc_jax.data.formats.pickles import as_array, load_pickle, refusing
-from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File
 
@@ -19,6 +18,11 @@ _N_ATOM_CODE, _N_BOND_CODE = 28, 4
 _KEYS = ("num_atom", "atom_type", "bond_type", "logP_SA_cycle_normalized")
 _PICKLES = tuple(f"{part}.pickle" for part in Split._fields)
 _INDICES = tuple(f"{part}.index" for part in Split._fields)
+_ADVICE = (
+    f"Take {', '.join(_PICKLES)} from https://www.dropbox.com/s/feo9qle74kg48gy/molecules.zip?dl=1 "
+    f"and {', '.join(_INDICES)} from "
+    "https://github.com/graphdeeplearning/benchmarking-gnns/tree/master/data/molecules"
+)
 
 
 def zinc(data_dir: places.DataDir) -> Task:
@@ -26,7 +30,7 @@ def zinc(data_dir: places.DataDir) -> Task:
     roots = places.roots(data_dir)
     if task := places.read_first(roots, ["zinc", "zinc.zip", "molecules"], read_zinc, "zinc"):
         return task
-    raise places.absent("zinc", [*_PICKLES, *_INDICES], roots)
+    raise places.absent("zinc", _ADVICE, roots)
 
 
 def read_zinc(path: Path, files: dict[str, File]) -> Task | None:
@@ -58,27 +62,11 @@ def _read_part(file: File, index: File | None) -> GraphSet:
     if not isinstance(records, list) or not records:
         raise InputError(f"{file}: expected a list of molecules")
     graphs = []
-    for i in _read_index(index, len(records)) if index else range(len(records)):
+    rows = read_indices(index, len(records), "molecule") if index else [range(len(records))]
+    for i in dict.fromkeys(chain(*rows)):
         with refusing(f"{file}, molecule {i}"):
             graphs.append(_molecule(records[i]))
     return concatenate(graphs)
-
-
-def _read_index(file: File, n_record: int) -> list[int]:
-    chosen: dict[int, None] = {}
-    with open_lines(file) as lines:
-        for number, line in enumerate(lines, 1):
-            for cell in re.findall(r"[^,\s]+", line):
-                i = int(cell) if re.fullmatch(r"[0-9]{1,18}", cell) else -1
-                if not 0 <= i < n_record or i in chosen:
-                    raise InputError(
-                        f"{file}, line {number}: expected a new molecule number from 0 to "
-                        f"{n_record - 1:,}, got {cell[:40]!r}"
-                    )
-                chosen[i] = None
-    if not chosen:
-        raise InputError(f"{file}: the file is empty")
-    return list(chosen)
 
 
 def _molecule(record: Any) -> GraphSet:

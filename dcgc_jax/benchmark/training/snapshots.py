@@ -18,7 +18,8 @@ from dcgc_jax.storage.trees import read_tree
 def owner_hash(task: Task, network: Network, schedule: Schedule) -> np.ndarray:
     """Whose a snapshot is. The cap is left out, so that a higher one trains a run further."""
     plan = replace(schedule, epochs=0, seeds=())
-    owner = fingerprint(task), network.model, network.architecture, plan
+    owner: tuple = fingerprint(task), network.model, network.architecture, plan
+    owner += (schedule.share,) * (schedule.share != 1)
     return np.frombuffer(hashlib.sha256(repr(owner).encode()).digest(), np.uint8)
 
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from dcgc_jax.benchmark.settings import Schedule
 
 _GOOD = 1e-4  # the relative gain that makes an epoch good
+_OVERFITTING = 1.25  # validation loss over training loss
 _MAX_SECONDS = 48 * 3600
 
 
@@ -100,11 +101,12 @@ class Trained(NamedTuple):
 
 def next_rate(schedule: Schedule, history: Sequence[Epoch]) -> float | None:
     """The learning rate of the epoch after `history`, or None if training is over."""
-    rate, best, bad = schedule.rate, math.inf, 0
+    rate, best, bad = schedule.rate, math.inf, 0.0
     for epoch in history:
+        weight = 1 if epoch.val_loss > _OVERFITTING * epoch.train_loss else schedule.share
         if epoch.val_loss < best * (1 - _GOOD):
             best, bad = epoch.val_loss, 0
-        elif (bad := bad + 1) > schedule.patience:
+        elif (bad := bad + weight) > schedule.patience:
             rate, bad = rate / 2, 0
     late = sum(epoch.seconds for epoch in history) > _MAX_SECONDS
     return None if rate < schedule.floor or len(history) >= schedule.epochs or late else rate

@@ -74,7 +74,7 @@ def test_absent_files_and_packages_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "skimage.segmentation", None)
     with pytest.raises(InputError, match=r"mnist_75sp_train\.pkl.*dcgc-jax\[images\]"):
         load_task("mnist")
-    with pytest.raises(InputError, match=r"Get cifar10_150sp_train\.pkl"):
+    with pytest.raises(InputError, match=r"cifar10_150sp_train\.pkl.* from https:.*\.zip"):
         load_task("cifar10")
     with pytest.raises(InputError, match="need scikit-image"):
         superpixel_graphs(np.zeros((1, 8, 8)), [0])

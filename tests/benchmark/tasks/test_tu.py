@@ -155,3 +155,25 @@ def test_an_archive_with_an_undecodable_name(tmp_path, header):
     path.write_bytes(content)
     with pytest.raises(InputError, match=r"toy\.zip.*damaged"):
         load_task(path)
+
+
+@pytest.mark.parametrize("place", ["TOY", "."])
+def test_stored_folds_replace_ours(toy, tmp_path, place):
+    folder, lines = toy(), {"train": "0,1,2,3\n8,9,2", "val": "4,5\n0,1", "test": "6,7\n11,10"}
+    for part, text in lines.items():
+        (tmp_path / place / f"TOY_{part}.index").write_text(text + "\n")
+    task = load_task(folder)
+    assert [[part.tolist() for part in split] for split in task.splits] == [
+        [[0, 1, 2, 3], [4, 5], [6, 7]],
+        [[8, 9, 2], [0, 1], [11, 10]],
+    ]
+    assert "stored folds" in task.source
+    file = tmp_path / place / "TOY_val.index"
+    faults = {"4,5": "a line per fold", "4\n12": "line 2: .* 0 to 11", "4\n9": "more than once"}
+    for text, message in faults.items():
+        file.write_text(text)
+        with pytest.raises(InputError, match=message):
+            load_task(folder)
+    file.unlink()
+    with pytest.raises(InputError, match=r"missing TOY_val\.index"):
+        load_task(folder)

@@ -124,7 +124,7 @@ def test_bad_records_are_refused(zinc, changes, message):
 
 
 def test_missing_and_cut_off_files(zinc, tmp_path):
-    with pytest.raises(InputError, match=r"zinc is not in .* Get train\.pickle"):
+    with pytest.raises(InputError, match=r"train\.pickle.*molecules\.zip.*train\.index.*/data/mol"):
         load_task("zinc", data_dir=tmp_path)
     folder = zinc()
     (folder / "val.pickle").write_bytes((folder / "val.pickle").read_bytes()[:200])

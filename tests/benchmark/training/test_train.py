@@ -170,3 +170,10 @@ def test_losses_skip_unknown_labels():
     outputs, targets = np.array([[1.0], [5], [2]]), np.array([4, np.nan, 1])
     assert terms("mae", outputs, targets).tolist() == [4, 2]
     assert terms("rmse", outputs, targets).tolist() == [10, 2]
+
+
+@pytest.mark.parametrize(("train_loss", "n_bad"), [(0.9, 21), (0.5, 6)])
+def test_on_reduced_data_the_patience_counts_steps_unless_the_model_overfits(train_loss, n_bad):
+    schedule, history = Schedule(patience=5, share=0.25), [Epoch(train_loss, 1.0, 1e-3, 1.0)]
+    assert next_rate(schedule, history * n_bad) == 1e-3
+    assert next_rate(schedule, history * (n_bad + 1)) == 5e-4
