@@ -1,0 +1,207 @@
+"""Views for pairs of nodes. They read no label and no edge between the two; NumPy's arrays only."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dcgc_jax.calibrators.auto.logit_views import logits_times
+from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.auto.walks import Adjacency, Side, count_walks, rows_of, sides
+from dcgc_jax.calibrators.neighbours import in_chunks, inverse_root
+from dcgc_jax.calibrators.scene import Scene, shared
+
+
+def _pairs(scene: Scene) -> Any:
+    return scene.problem.rows
+
+
+@shared
+def _graph(scene: Scene, direction: str) -> Adjacency:
+    """All edges in `both` directions, or those of the pairs' relation, `out` or `in`."""
+    graph, relation = scene.problem.graph, _pairs(scene).relation
+    kept = graph.edges > 0
+    if direction != "both" and relation is not None:
+        kept &= relation
+    ends = np.stack([graph.senders[kept], graph.receivers[kept]])
+    ways = {"out": [ends], "in": [ends[::-1]], "both": [ends, ends[::-1]]}[direction]
+    senders, receivers = np.concatenate(ways, axis=1)
+    return Adjacency(senders, receivers, int(graph.n_node.sum()))
+
+
+@shared
+def _degrees(scene: Scene, direction: str) -> np.ndarray:
+    """[2, P]: those of the senders and of the receivers."""
+    graph, u, v = _graph(scene, direction), _pairs(scene).senders, _pairs(scene).receivers
+    return np.stack([graph.degree_without(u, v), graph.degree_without(v, u)])
+
+
+def _lower(scene: Scene) -> np.ndarray:
+    return _degrees(scene, "both").min(0)
+
+
+def _higher(scene: Scene) -> np.ndarray:
+    return _degrees(scene, "both").max(0)
+
+
+@shared
+def _lengths(scene: Scene) -> np.ndarray:
+    embeddings = _pairs(scene).embeddings
+    return np.sqrt(np.einsum("nd,nd->n", embeddings, embeddings, dtype=np.float64))
+
+
+@shared
+def _directions(scene: Scene) -> np.ndarray:
+    return _pairs(scene).embeddings / np.maximum(_lengths(scene), 1e-30, dtype=np.float32)[:, None]
+
+
+def _cosines(scene: Scene, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    z = _directions(scene)
+    return in_chunks(
+        lambda u, v: np.einsum("pd,pd->p", z.take(u, 0), z.take(v, 0)),
+        first,
+        second,
+        width=z.shape[1],
+    )
+
+
+@shared
+def _cosine(scene: Scene) -> np.ndarray:
+    return _cosines(scene, _pairs(scene).senders, _pairs(scene).receivers)
+
+
+def _longer(scene: Scene) -> np.ndarray:
+    lengths, pairs = _lengths(scene), _pairs(scene)
+    longer = np.maximum(lengths[pairs.senders], lengths[pairs.receivers])
+    return np.log(longer / scene.frozen("pair.length", lambda: _typical(longer)) + 0.05)
+
+
+def _resemblances(scene: Scene, first: Side, second: Side) -> dict[str, np.ndarray]:
+    """How like an end the other's likest neighbour is, and how alike their neighbourhoods are."""
+
+    def likest(near: csr_array, others: np.ndarray) -> np.ndarray:
+        best, rows = np.full(len(others), -1, np.float32), rows_of(near)
+        np.maximum.at(best, rows, _cosines(scene, near.indices, others[rows]))
+        return best
+
+    both = likest(first.near, second.ends), likest(second.near, first.ends)
+    a, b = (side.near @ _directions(scene) for side in (first, second))
+    around = (a * b).sum(1) * inverse_root((a * a).sum(1) * (b * b).sum(1))
+    return {"likest": np.maximum(*both), "likest-other": np.minimum(*both), "around": around}
+
+
+def _chains(scene: Scene, first: Side, second: Side) -> dict[str, np.ndarray]:
+    """The walks of two steps that follow the edges' direction, there and back."""
+    common, has = first.near * second.near, _graph(scene, "out").has
+    rows, between = rows_of(common), common.indices
+    u, v = first.ends[rows], second.ends[rows]
+    weights = common.data * _graph(scene, "both").share[between]
+    return {
+        name: np.bincount(rows, weights * (has(a, between) & has(between, b)), len(first.ends))
+        for name, a, b in (("there", u, v), ("back", v, u))
+    }
+
+
+@shared
+def _walked(scene: Scene) -> dict[str, np.ndarray]:
+    """All that is found by walking from the pairs' ends, in one pass."""
+    pairs, graph, chunks = _pairs(scene), _graph(scene, "both"), []
+    for both in sides(graph, pairs.senders, pairs.receivers):
+        own = dict(zip("234", count_walks(graph, *both), strict=True))
+        own |= _chains(scene, *both) if pairs.ordered else {}
+        chunks.append(own | ({} if pairs.embeddings is None else _resemblances(scene, *both)))
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def _typical(x: np.ndarray) -> np.ndarray:
+    return np.asarray(np.median(x[x > 0]) if x.any() else 1, np.float32)
+
+
+def _walks(name: str, scene: Scene) -> np.ndarray:
+    x = _walked(scene)[name] / np.sqrt(_degrees(scene, "both").clip(1).prod(0))
+    return np.log1p(x / scene.frozen(f"pair.walks-{name}.typical", lambda: _typical(x)))
+
+
+def _all_walks(scene: Scene) -> np.ndarray:
+    x = sum(_walked(scene)[name] for name in "234")
+    return np.log1p(10 * x / scene.frozen("pair.walks.typical", lambda: _typical(x)))
+
+
+def _view(
+    id: str, description: str, values: Callable[[Scene], np.ndarray], *needs: str, hops: int = 1
+) -> View:
+    def scores(scene: Scene) -> np.ndarray:
+        return values(scene).astype(np.float32)[:, None]
+
+    return View(f"pair.{id}", description, scores, ("pairs", *needs), hops)
+
+
+def _of_end(end: int, direction: str, scene: Scene) -> np.ndarray:
+    return np.log1p(_degrees(scene, direction)[end])
+
+
+def _found(name: str, scene: Scene) -> np.ndarray:
+    return _walked(scene)[name]
+
+
+def within_evidence(scene: Scene, logits: np.ndarray) -> np.ndarray:
+    """`logits`, bent so that they claim no more than the validation pairs could show.
+
+    Where none of n absent pairs fell, half of one is still to be expected (Jeffreys' prior). So the
+    odds, at the validation pairs' prevalence, stay under 2 · links + 1 and above
+    1 / (2 · absent pairs + 1). Among all pairs of a graph, the many beyond that would otherwise
+    get more probability than there are links.
+    """
+    problem = scene.problem
+
+    def limits() -> np.ndarray:
+        counts = np.array([(problem.val_labels == label).sum() for label in (0, 1)])
+        return (np.log(2 * counts + 1) * [-1, 1] - problem.val_offset).astype(np.float32)
+
+    low, high = scene.frozen("pair.limits", limits)
+    return high - np.logaddexp(0, high - np.logaddexp(logits, low))
+
+
+VIEWS = (
+    _view("degree-lower", "lower degree", lambda s: np.log1p(_lower(s))),
+    _view("degree-higher", "higher degree", lambda s: np.log1p(_higher(s))),
+    _view("degree-small", "both degrees small", lambda s: 1 / (1 + _higher(s))),
+    _view("isolated", "an isolated end", lambda s: _lower(s) == 0),
+    _view("isolated-both", "two isolated ends", lambda s: _higher(s) == 0),
+    logits_times(
+        "pair.by-degree",
+        "lower degree",
+        lambda scene: np.log1p(_lower(scene))[:, None, None],
+        "pairs",
+        hops=1,
+    ),
+    _view("walks-2", "common neighbours", partial(_walks, "2"), hops=2),
+    _view("walks-3", "paths of 3 steps", partial(_walks, "3"), hops=2),
+    _view("walks-4", "paths of 4 steps", partial(_walks, "4"), hops=3),
+    _view("walks", "all short paths", _all_walks, hops=3),
+    *(
+        _view(f"{end}-{way}", f"{end}'s {way}-degree", partial(_of_end, index, way), "ordered")
+        for index, end in enumerate(("source", "target"))
+        for way in ("out", "in")
+    ),
+    _view("walks-there", "paths to the target", partial(_walks, "there"), "ordered", hops=2),
+    _view("walks-back", "paths to the source", partial(_walks, "back"), "ordered", hops=2),
+    _view("cosine", "cosine of the embeddings", _cosine, "embeddings", hops=0),
+    _view(
+        "cosine-isolated",
+        "cosine at an isolated end",
+        lambda scene: _cosine(scene) * (_lower(scene) == 0),
+        "embeddings",
+    ),
+    _view("length", "length of the longer embedding", _longer, "embeddings", hops=0),
+    *(
+        _view(name, description, partial(_found, name), "embeddings", hops=2)
+        for name, description in (
+            ("likest", "likest neighbour"),
+            ("likest-other", "likest neighbour at the other end"),
+            ("around", "cosine of the neighbourhoods"),
+        )
+    ),
+)

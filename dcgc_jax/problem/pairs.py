@@ -1,0 +1,30 @@
+"""Rows that are pairs of nodes, each with one logit for whether an edge joins the two."""
+
+import numpy as np
+from flax import struct
+
+
+@struct.dataclass
+class Pairs:
+    """Row i asks for the edge `senders[i] → receivers[i]`. The arrays are NumPy's.
+
+    The nodes of a typed graph are numbered type after type, and its relations joined in one graph.
+
+    Attributes:
+        senders: [P] nodes of the problem's graph.
+        receivers: [P].
+        embeddings: [N, D] the model's vector for each node.
+        relation: [E] True on the edges of the kind that is asked for; all edges by default.
+        ordered: The two ends differ in kind, as in a directed graph or from user to item.
+    """
+
+    senders: np.ndarray
+    receivers: np.ndarray
+    embeddings: np.ndarray | None = None
+    relation: np.ndarray | None = None
+    ordered: bool = struct.field(pytree_node=False, default=False)
+
+    @property
+    def offers(self) -> frozenset[str]:
+        given = {"pairs": True, "ordered": self.ordered, "embeddings": self.embeddings is not None}
+        return frozenset(need for need, met in given.items() if met)
