@@ -19,7 +19,7 @@ from tests.registries import registrations_undone
 from tests.released import cases, surface
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md"))]
 # The only edits to a block: no download, and little training.
 SMALLER = {
     r'"cora"': repr(str(cases.FIXTURES / "dataset.npz")),
@@ -174,3 +174,14 @@ def test_commands_parse(page, tmp_path):
                     pytest.importorskip("torch_geometric")
                 parser = surface.script_parser(ROOT / program)
             parser.make_context(program, args)  # raises on an unknown, missing or ill-typed option
+
+
+@pytest.mark.parametrize("page", [*PAGES, "experiments/README.md"])
+def test_links_lead_somewhere(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    for path, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#?([\w-]*)\)", text):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]

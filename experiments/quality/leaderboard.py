@@ -1,4 +1,4 @@
-"""Print the Markdown tables of docs/benchmark.md from the output folders of `dcgc benchmark`."""
+"""Print the tables of docs/research/benchmark.md from the output folders of `dcgc benchmark`."""
 
 from typing import Annotated
 

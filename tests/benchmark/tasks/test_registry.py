@@ -106,7 +106,7 @@ def test_bad_registrations():
 
 
 def test_the_example_in_the_manual():
-    page = (Path(__file__).parents[3] / "docs/tasks.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/research/tasks.md").read_text(encoding="utf-8")
     names = {}
     exec(re.search(r"## Your own task.*?```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert len(names["task"].graphs.labels) == 100
