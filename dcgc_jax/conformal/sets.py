@@ -15,7 +15,8 @@ from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.alignment import align
 from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced, squeeze
 from dcgc_jax.validation.labels import as_labels, check_groups, check_labels
-from dcgc_jax.validation.predictions import check_rows
+from dcgc_jax.validation.predictions import check_rows, n_classes
+from dcgc_jax.validation.scores import as_probs
 from dcgc_jax.validation.settings import check_share
 
 
@@ -146,7 +147,8 @@ def conformal_sets(
             with ``mask`` is refused; with traced masks, the shared nodes are left out.
         alpha: the share of sets that may miss the label; static under ``jit``.
         method: ``threshold``, ``aps``, ``raps`` or ``daps``.
-        per_class: give each class a threshold, and the guarantee among its own nodes.
+        per_class: give each class a threshold, and the guarantee among its own nodes. With two
+            classes and no key, ``aps`` then scores as ``threshold`` does.
         groups: numbers or names [N], concrete; the same for each group.
         **options: ``graph`` and the other settings of :func:`conformal_scores`.
 
@@ -160,6 +162,9 @@ def conformal_sets(
             f"a set holds one true class, but labels has shape {labels.shape}; for a multilabel "
             "model, make the sets of each label j from probs[:, j] and labels[:, j]"
         )
+    probs = as_probs(probs)
+    if per_class and key is None and method == "aps" and n_classes(probs) == 2:
+        method = "threshold"  # APS would score the rarer class 1 nearly everywhere: all sets tie
     scores = shifted_scores(key, probs, method, **options)
     n_node, n_class = scores.shape
     labels, mask = check_labels(labels, unseen(mask, fit_mask, n_node), n_class)
