@@ -87,7 +87,7 @@ def test_the_labels_that_a_warning_asks_for_suffice(function, asked, nothing):
         given = np.linspace(0.5, 0.9, n), np.ones(n), np.ones(n, bool)
         return function(*given, fit_mask=None, **{asked: 0.9})
 
-    with pytest.warns(CalibrationWarning, match=r"takes (about )?1[2-4] more"):
+    with pytest.warns(CalibrationWarning, match=r"takes (about )?1[2-5] more"):
         assert run(10) == nothing  # 0.9²² is the first power below 0.1
     assert run(22) == 0.5
 

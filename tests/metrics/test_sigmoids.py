@@ -22,7 +22,7 @@ ORACLES = {
     "nll": lambda p, y: -np.log(np.where(y, p, 1 - p)).mean(),
     "brier": lambda p, y: ((p - y) ** 2).mean(),
     "ece": lambda p, y: np.abs(np.bincount(np.int64(20 * p), p - y)).sum() / len(p),
-    "ece_noise_floor": lambda p, y: metrics.ece_noise_floor(p),
+    "ece_noise_floor": lambda p, y: float(metrics.ece_noise_floor(p)),
     "average_precision": lambda p, y: np.mean([y[p >= score].mean() for score in p[y == 1]]),
 }
 
