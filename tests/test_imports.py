@@ -13,6 +13,7 @@ LAYERS = [
     ("errors", "version"),
     ("validation",),
     ("storage",),
+    ("display",),
     ("kernels",),
     ("graph",),
     ("problem",),

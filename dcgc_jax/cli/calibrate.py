@@ -13,9 +13,9 @@ from dcgc_jax.api.needs import check_method
 from dcgc_jax.cli import user_files as files
 from dcgc_jax.data.tables.labels import Labels, label_table
 from dcgc_jax.data.tables.table import Columns
+from dcgc_jax.display.units import UNITS
 from dcgc_jax.errors import InputError
 from dcgc_jax.report.terminal import print_table
-from dcgc_jax.report.units import UNITS
 from dcgc_jax.storage.files import replace_together
 from dcgc_jax.validation.scores import log_probabilities
 

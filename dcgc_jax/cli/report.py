@@ -6,11 +6,11 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from dcgc_jax.benchmark.results import KIND, load_results
+from dcgc_jax.display.text import printable
 from dcgc_jax.report.benchmark.boards import arrange
 from dcgc_jax.report.benchmark.leaderboard import headline
 from dcgc_jax.report.contents import read_cells
 from dcgc_jax.report.verdict import judge
-from dcgc_jax.runs.progress import printable
 from dcgc_jax.runs.results import Results, read_json, results_file
 
 

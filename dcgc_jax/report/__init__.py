@@ -1,1 +1,1 @@
-"""Results for people: terminal tables, plots and the HTML page."""
+"""The results of sweeps and benchmarks for people: terminal tables, plots and pages."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from dcgc_jax.display.tables import Entry, Table, Value, stack
+from dcgc_jax.display.units import UNITS, in_units
 from dcgc_jax.report.contents import CellResults
 from dcgc_jax.report.summary import BASELINE, Record, spread
-from dcgc_jax.report.tables import Entry, Table, Value, stack
-from dcgc_jax.report.units import UNITS, in_units
 from dcgc_jax.report.verdict import differences, direction
 from dcgc_jax.sweep.results import METRICS
 

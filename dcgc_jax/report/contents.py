@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from dcgc_jax.display.text import counted
 from dcgc_jax.report.summary import Cell, Record, by_cell
-from dcgc_jax.report.tables import counted
 from dcgc_jax.runs.fields import Field
 from dcgc_jax.runs.results import BINS, Results, results_file
 from dcgc_jax.sweep.results import check_runs, load_results, upper_bound

@@ -1,48 +1,16 @@
 """Which plots the page shows for a cell, as SVG."""
 
-import io
-import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
+from dcgc_jax.display.panels import Group, panel
+from dcgc_jax.display.plots import COLOURS
 from dcgc_jax.report import plots
 from dcgc_jax.report.contents import CellResults
 from dcgc_jax.report.summary import BASELINE, split_means, spread
 from dcgc_jax.report.verdict import differences
 
 _MOST_PANELS = 3
-_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-
-
-class Panel(NamedTuple):
-    title: str
-    svg: str
-
-
-class Group(NamedTuple):
-    """Panels that share a heading and a caption."""
-
-    title: str
-    caption: str
-    panels: list[Panel]
-
-
-def panel(title: str, plot: Callable[..., Axes], data: Any, rows: int = 0, **more: Any) -> Panel:
-    """Draw one plot. Margins are set by hand, since a layout engine would draw it twice more."""
-    width, height = (5.4, 0.9 + 0.26 * rows) if rows else (3.8, 3.2)
-    left = min(0.3 + 0.075 * max(map(len, data)), 2.8) if rows else 0.62
-    bottom = 0.5 if rows else 0.62
-    figure = Figure(figsize=(width, height))
-    box = left / width, bottom / height, 1 - (left + 0.16) / width, 1 - (bottom + 0.1) / height
-    plot(figure.add_axes(box), data, **more)
-    stream = io.StringIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables show the name in full
-        figure.savefig(stream, format="svg", metadata=_NO_METADATA, transparent=True)
-    return Panel(title, stream.getvalue())
 
 
 def comparison(cell: CellResults) -> Group:
@@ -79,7 +47,7 @@ def _details(cell: CellResults) -> Iterator[Group]:
         "pooled over runs; the band is the sampling noise of one run.",
         [
             panel(f"{m}: ECE {ece[m]:.2%}", plots.plot_reliability, bins, label=m, color=colour)
-            for (m, bins), colour in zip(of(cell.reliability).items(), plots.COLOURS, strict=False)
+            for (m, bins), colour in zip(of(cell.reliability).items(), COLOURS, strict=False)
         ],
     )
 

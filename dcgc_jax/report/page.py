@@ -1,24 +1,21 @@
 """The self-contained HTML report, and the table files beside it."""
 
-import base64
 import os
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from dcgc_jax.display.html import FILE_NAME, render
+from dcgc_jax.display.tables import Table
+from dcgc_jax.display.text import counted
+from dcgc_jax.display.units import in_units
 from dcgc_jax.report import figures
 from dcgc_jax.report.cell_tables import TABLES, mean_and_sd, stacked
 from dcgc_jax.report.contents import CellResults, read_cells
 from dcgc_jax.report.summary import BASELINE
-from dcgc_jax.report.tables import Table, counted, shown
-from dcgc_jax.report.units import in_units
 from dcgc_jax.report.verdict import Verdict, differences, judge
 from dcgc_jax.runs.results import Results
 from dcgc_jax.storage.files import atomic_write, replace_together
-from dcgc_jax.version import VERSION
 
-FILE_NAME = "report.html"
 # What a report of either kind may write; a new report leaves none of an earlier one's files.
 _TABLE_FILES = [
     f"tables/{name}.{suffix}"
@@ -62,24 +59,10 @@ def write_page(
     **contents: Any,
 ) -> Path:
     """Fill `template` with `contents`, and write the page and its `tables` in `out`."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dcgc_jax.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"data_uri": _data_uri, "shown": shown}
-    page = environment.get_template(template).render(
-        **contents,
-        exports={name: table.exports() for name, table in tables.items()},
-        settings=_settings(results),
-        baseline=BASELINE,
-        version=VERSION,
-    )
+    page = render(f"report/{template}", results, tables, baseline=BASELINE, **contents)
     with replace_together(out, [*_TABLE_FILES, FILE_NAME]) as new:
         with atomic_write(new / FILE_NAME) as stream:
-            stream.write(page.encode(errors="replace"))
+            stream.write(page)
         for name, table in tables.items():
             table.save(new / "tables", name)
     return Path(out) / FILE_NAME
@@ -119,18 +102,3 @@ def _overview(cells: list[CellResults], verdicts: list[Verdict]) -> list[str]:
             )
         sentences.append(f"Under the {protocol} protocol, {text}")
     return sentences
-
-
-def _settings(results: Results) -> dict[str, str]:
-    parts = [results.get(key) for key in ("config", "environment")]
-    return {
-        key: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-        for part in parts
-        if isinstance(part, dict)
-        for key, value in part.items()
-        if value not in (None, [], {})
-    }
-
-
-def _data_uri(text: str, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(text.encode()).decode()}"

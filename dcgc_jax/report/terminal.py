@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from dcgc_jax.display.text import printable
+from dcgc_jax.display.units import UNITS
 from dcgc_jax.report.cell_tables import MAIN_METRICS
 from dcgc_jax.report.contents import read_cells
 from dcgc_jax.report.summary import BASELINE, Record, paired_difference, spread
-from dcgc_jax.report.units import UNITS
-from dcgc_jax.runs.progress import printable
 
 _PROTOCOL_NOTES = {
     "paper": "The paper protocol fits with the model's dropout left on, which weakens every "

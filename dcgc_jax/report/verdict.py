@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
+from dcgc_jax.display.tables import Value
+from dcgc_jax.display.text import counted
 from dcgc_jax.report.summary import BASELINE, Difference, Record, paired_difference, spread
-from dcgc_jax.report.tables import Value, counted
 
 ERROR_RATE = 0.05
 Outcome: TypeAlias = Literal["gain", "noise", "baseline", "unjudged"]

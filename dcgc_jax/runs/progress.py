@@ -7,12 +7,9 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from dcgc_jax.display.text import printable
+
 _QUIET_SECONDS = 60
-
-
-def printable(text: str) -> str:
-    """`text` on one line, with no character that a terminal, a file or a picture cannot hold."""
-    return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
 
 
 @contextmanager

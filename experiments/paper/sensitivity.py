@@ -2,8 +2,8 @@
 
 from paper_script import Cells, Experiment, Panels, panel
 
+from dcgc_jax.display.tables import Entry, Table, Value
 from dcgc_jax.report.plots import plot_sensitivity
-from dcgc_jax.report.tables import Entry, Table, Value
 
 
 def tables(cells: Cells) -> list[Table]:

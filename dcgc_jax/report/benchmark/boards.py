@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from dcgc_jax.display.text import counted
 from dcgc_jax.report.summary import BASELINE, Difference, Record, paired_difference, spread
-from dcgc_jax.report.tables import counted
 from dcgc_jax.runs.results import Results
 
 _ERRORS = ("mae", "rmse")

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from dcgc_jax.display.panels import Group, panel
 from dcgc_jax.report import plots
 from dcgc_jax.report.benchmark.boards import Board, arrange, difference, measured
 from dcgc_jax.report.benchmark.leaderboard import (
@@ -14,7 +15,6 @@ from dcgc_jax.report.benchmark.leaderboard import (
     remarks,
     stacked,
 )
-from dcgc_jax.report.figures import Group, panel
 from dcgc_jax.report.page import write_page
 from dcgc_jax.report.summary import BASELINE
 from dcgc_jax.runs.results import Results

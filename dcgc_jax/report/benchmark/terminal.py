@@ -3,11 +3,11 @@
 from rich.console import Console
 from rich.text import Text
 
+from dcgc_jax.display.tables import Entry, Value, shown
+from dcgc_jax.display.text import printable
 from dcgc_jax.report.benchmark.boards import arrange
 from dcgc_jax.report.benchmark.leaderboard import TABLES, remarks
-from dcgc_jax.report.tables import Entry, Value, shown
 from dcgc_jax.report.terminal import print_table
-from dcgc_jax.runs.progress import printable
 from dcgc_jax.runs.results import Results
 
 

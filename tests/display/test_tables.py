@@ -4,7 +4,7 @@ import io
 import pytest
 from markdown_it import MarkdownIt
 
-from dcgc_jax.report.tables import Table, Value
+from dcgc_jax.display.tables import Table, Value
 
 NAMES = ["<b>x</b>", "=1+1", "a_b&c", "$x$", "a|b", "*a* [b](c) `d`", r"\input{x}", "&lt;", 'a,"b"']
 

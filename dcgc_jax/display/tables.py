@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from dcgc_jax.runs.progress import printable
+from dcgc_jax.display.text import printable
 from dcgc_jax.storage.files import write_text
 
 _MARKDOWN = str.maketrans(
@@ -56,10 +56,6 @@ class Value(NamedTuple):
 
 
 Entry: TypeAlias = str | Value | None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def shown(entry: Entry) -> str:

@@ -1,6 +1,6 @@
 """The units that people read each figure in."""
 
-from dcgc_jax.report.tables import Value
+from dcgc_jax.display.tables import Value
 
 # Heading, scale and decimals.
 UNITS = {
