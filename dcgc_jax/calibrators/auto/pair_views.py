@@ -13,6 +13,8 @@ from dcgc_jax.calibrators.auto.walks import Adjacency, Side, count_walks, rows_o
 from dcgc_jax.calibrators.neighbours import in_chunks, inverse_root
 from dcgc_jax.calibrators.scene import Scene, shared
 
+_SLOPE_BEYOND = 0.05
+
 
 def _pairs(scene: Scene) -> Any:
     return scene.problem.rows
@@ -79,7 +81,7 @@ def _longer(scene: Scene) -> np.ndarray:
 
 
 def _resemblances(scene: Scene, first: Side, second: Side) -> dict[str, np.ndarray]:
-    """How like an end the other's likest neighbour is, and how alike their neighbourhoods are."""
+    """How alike the ends and their neighbours are, by the cosines of the embeddings."""
 
     def likest(near: csr_array, others: np.ndarray) -> np.ndarray:
         best, rows = np.full(len(others), -1, np.float32), rows_of(near)
@@ -87,9 +89,14 @@ def _resemblances(scene: Scene, first: Side, second: Side) -> dict[str, np.ndarr
         return best
 
     both = likest(first.near, second.ends), likest(second.near, first.ends)
-    a, b = (side.near @ _directions(scene) for side in (first, second))
-    around = (a * b).sum(1) * inverse_root((a * a).sum(1) * (b * b).sum(1))
-    return {"likest": np.maximum(*both), "likest-other": np.minimum(*both), "around": around}
+    z = _directions(scene)
+    a, b = (side.mean(z) for side in (first, second))
+    return {
+        "likest": np.maximum(*both),
+        "likest-other": np.minimum(*both),
+        "around": (a * b).sum(1) * inverse_root((a * a).sum(1) * (b * b).sum(1)),
+        "settled": (a * z[first.ends] + b * z[second.ends]).sum(1),
+    }
 
 
 def _chains(scene: Scene, first: Side, second: Side) -> dict[str, np.ndarray]:
@@ -108,8 +115,10 @@ def _chains(scene: Scene, first: Side, second: Side) -> dict[str, np.ndarray]:
 def _walked(scene: Scene) -> dict[str, np.ndarray]:
     """All that is found by walking from the pairs' ends, in one pass."""
     pairs, graph, chunks = _pairs(scene), _graph(scene, "both"), []
+    log_degree = np.log1p(graph.degree, dtype=np.float32)[:, None]
     for both in sides(graph, pairs.senders, pairs.receivers):
         own = dict(zip("234", count_walks(graph, *both), strict=True))
+        own["degree-around"] = sum(side.mean(log_degree)[:, 0] for side in both)
         own |= _chains(scene, *both) if pairs.ordered else {}
         chunks.append(own | ({} if pairs.embeddings is None else _resemblances(scene, *both)))
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
@@ -146,28 +155,37 @@ def _found(name: str, scene: Scene) -> np.ndarray:
     return _walked(scene)[name]
 
 
-def within_evidence(scene: Scene, logits: np.ndarray) -> np.ndarray:
-    """`logits`, bent so that they claim no more than the validation pairs could show.
+def _highest_log_odds(scores: np.ndarray, hits: np.ndarray) -> float:
+    """The most that the rows above any cut show, if one more miss lies just below that cut."""
+    ranked = np.append(hits[np.argsort(-scores, kind="stable")], False)
+    above = np.cumsum(ranked)[~ranked]
+    return np.log(((above + 1) / np.arange(1, len(above) + 1)).max())
 
-    Where none of n absent pairs fell, half of one is still to be expected (Jeffreys' prior). So the
-    odds, at the validation pairs' prevalence, stay under 2 · links + 1 and above
-    1 / (2 · absent pairs + 1). Among all pairs of a graph, the many beyond that would otherwise
-    get more probability than there are links.
+
+def within_evidence(scene: Scene, logits: np.ndarray) -> np.ndarray:
+    """[P, 1] `logits`, almost flat beyond the odds that the validation pairs have shown.
+
+    If k links score above all of n absent pairs, one absent pair in n + 1 is still expected up
+    there, so the odds are about k + 1. Among all pairs of a graph, those that a linear fit puts
+    far higher would otherwise get more probability than there are links. The order stays.
     """
     problem = scene.problem
 
     def limits() -> np.ndarray:
-        counts = np.array([(problem.val_labels == label).sum() for label in (0, 1)])
-        return (np.log(2 * counts + 1) * [-1, 1] - problem.val_offset).astype(np.float32)
+        known = problem.val_labels[:, 0] >= 0
+        scores, links = problem.val.take(logits)[known, 0], problem.val_labels[known, 0] == 1
+        shown = [-_highest_log_odds(-scores, ~links), _highest_log_odds(scores, links)]
+        return (np.array(shown) - problem.val_offset).astype(np.float32)
 
-    low, high = scene.frozen("pair.limits", limits)
-    return high - np.logaddexp(0, high - np.logaddexp(logits, low))
+    inside = logits.clip(*scene.frozen("pair.limits", limits))
+    return inside + _SLOPE_BEYOND * (logits - inside)
 
 
 VIEWS = (
     _view("degree-lower", "lower degree", lambda s: np.log1p(_lower(s))),
     _view("degree-higher", "higher degree", lambda s: np.log1p(_higher(s))),
     _view("degree-small", "both degrees small", lambda s: 1 / (1 + _higher(s))),
+    _view("degree-around", "neighbours' degrees", partial(_found, "degree-around"), hops=2),
     _view("isolated", "an isolated end", lambda s: _lower(s) == 0),
     _view("isolated-both", "two isolated ends", lambda s: _higher(s) == 0),
     logits_times(
@@ -202,6 +220,7 @@ VIEWS = (
             ("likest", "likest neighbour"),
             ("likest-other", "likest neighbour at the other end"),
             ("around", "cosine of the neighbourhoods"),
+            ("settled", "each end's likeness to its neighbours"),
         )
     ),
 )

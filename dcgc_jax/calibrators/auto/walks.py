@@ -46,6 +46,10 @@ class Side(NamedTuple):
     near: csr_array  # [P, N] 1 for each neighbour
     far: csr_array  # [P, N] after two steps: the sum of 1 / degree over the nodes between
 
+    def mean(self, x: np.ndarray) -> np.ndarray:
+        """[N, D] → [P, D]: the mean over each end's neighbours; zeros if it has none."""
+        return self.near @ x / np.maximum(self.near.sum(1), 1)[:, None]
+
 
 def rows_of(matrix: csr_array) -> np.ndarray:
     """The row of each stored entry."""

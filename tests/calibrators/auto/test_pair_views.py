@@ -48,11 +48,14 @@ def dense_views(edges, relation, u, v, z):
     paths = {k: (np.linalg.matrix_power(a @ between, k - 1) @ a)[u, v] for k in (2, 3, 4)}
     chains = {"there": (r @ between @ r)[u, v], "back": (r @ between @ r)[v, u]}
     likest = sorted((z @ z[j])[a[i] > 0].max(initial=-1) for i, j in ((u, v), (v, u)))
-    x, y = a[[u, v]] @ z
+    means = (a / degree.clip(1)[:, None])[[u, v]]
+    x, y = means @ z
     return {
         "degree-lower": np.log1p(low),
         "degree-higher": np.log1p(high),
         "degree-small": 1 / (1 + high),
+        "degree-around": (means @ np.log1p(degree)).sum(),
+        "settled": (means @ z * z[[u, v]]).sum(),
         "isolated": low == 0,
         "isolated-both": high == 0,
         "walks": 10 * sum(paths.values()),
@@ -115,9 +118,12 @@ def test_a_hub_costs_a_bounded_number_of_entries_and_keeps_its_weight():
     assert (first.far.nnz, second.far.nnz) == (1, 0)
 
 
-def test_odds_stay_within_what_the_validation_pairs_could_show():
+def test_odds_stay_near_what_the_validation_pairs_have_shown():
     edges, pairs, z = world(0)
-    labels = (np.arange(len(pairs)) < 10).astype(int)
-    scene = scene_of(edges, pairs, z, labels=labels, offset=np.float32([3]))
-    odds = np.exp(pair_views.within_evidence(scene, np.float32([[-1e4], [-4], [1e4]])) + 3)[:, 0]
-    assert odds == pytest.approx([1 / (2 * len(pairs) - 19), np.exp(-1), 21], rel=0.03)
+    # By falling score: one stray absent pair, 9 links, a mixture, and 6 absent pairs.
+    labels = np.r_[0, [1] * 9, 0, 0, 1, 0, 1, [0] * 6]
+    scene = scene_of(edges, pairs[: len(labels)], z, labels=labels, offset=np.float32([3]))
+    pair_views.within_evidence(scene, -np.arange(len(labels), dtype=np.float32)[:, None])
+    bent = pair_views.within_evidence(scene, np.float32([[-7], [-6], [-3], [0], [1]]))[:, 0]
+    assert np.exp(bent + 3) == pytest.approx([1 / 7, 1 / 7, 1, 5, 5], rel=0.13)
+    assert (np.diff(bent) > 0).all()
