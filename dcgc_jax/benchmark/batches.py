@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 
 from dcgc_jax.benchmark.task import Task
+from dcgc_jax.benchmark.tasks.graphsets import starts
 from dcgc_jax.graph import matmul, take, with_values
 from dcgc_jax.kernels.sparsity import Sparsity, make_sparsity
 
@@ -135,7 +136,7 @@ class Batcher:
         data = task.graphs
         self._data, self._level, self._self_loops = data, task.level, self_loops
         self.size = min(size, max(len(part) for split in task.splits for part in split))
-        self._node_starts, self._edge_starts = _starts(data.n_node), _starts(data.n_edge)
+        self._node_starts, self._edge_starts = starts(data.n_node), starts(data.n_edge)
         self._counts = np.stack([data.n_node, data.n_edge + self_loops * data.n_node], axis=1)
         self._largest = int(data.n_node.max())
         self._shapes = _usual_shapes(self._counts, self.size)
@@ -172,7 +173,7 @@ class Batcher:
         """
         data, shape = self._data, shape or self.shape(graphs)
         n_node, n_edge = data.n_node[graphs], data.n_edge[graphs]
-        shift = np.repeat(_starts(n_node).astype(np.int32), n_edge)
+        shift = np.repeat(starts(n_node).astype(np.int32), n_edge)
         senders = self._of_edges(data.senders, graphs).astype(np.int32) + shift
         receivers = self._of_edges(data.receivers, graphs).astype(np.int32) + shift
         if self._self_loops:
@@ -236,12 +237,8 @@ def _rounded(sizes: np.ndarray) -> Shape:
     return Shape(*(steps * np.maximum(np.ceil(sizes / steps), 1)).astype(int).tolist())
 
 
-def _starts(counts: np.ndarray) -> np.ndarray:
-    return np.cumsum(counts, dtype=np.int64) - counts
-
-
-def _runs(values: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    ends = zip(starts.tolist(), (starts + counts).tolist(), strict=True)
+def _runs(values: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    ends = zip(firsts.tolist(), (firsts + counts).tolist(), strict=True)
     return np.concatenate([values[start:end] for start, end in ends])
 
 

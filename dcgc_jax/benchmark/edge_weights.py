@@ -128,7 +128,7 @@ def decisive_edges(run: Problems) -> Weighter:
 
     def fit(key: jax.Array, val: Problem) -> DecisiveState:
         n_step = int(np.clip(_SHARE * run.training_steps, _MIN_STEPS, _MAX_STEPS))
-        train: Any = run.on(run.training_sample(min(n_step, _MAX_BATCHES) * run.batch_size))
+        train: Any = run.part(run.training_sample(min(n_step, _MAX_BATCHES) * run.batch_size))
         predict, inputs, moments = train.model.predict, _inputs(train), _moments(train)
         rows = {"node": "graph", "edge": "weights", "graph": "n_node"}[run.task.level]
         sizes = [len(getattr(batch, rows)) for batch in predict.batches]

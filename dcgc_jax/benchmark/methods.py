@@ -1,6 +1,7 @@
 """The benchmark's methods: calibrators fitted on the validation graphs, for the test graphs."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dcgc_jax.calibrators.registry import get_calibrator, parse_method
 from dcgc_jax.calibrators.temperature import claims_certainty
 from dcgc_jax.parallel.blas import one_blas_thread
 
-METHODS = ("uncalibrated", "ts", "dcgc+ts", "dcgc-no-h+ts", "dcgc-no-d+ts", "auto")
+_NAMES = ("uncalibrated", "ts", "dcgc+ts", "dcgc-no-h+ts", "dcgc-no-d+ts", "auto")
 DEFAULT_METHODS = ("uncalibrated", "ts", "dcgc+ts", "auto")
 _NO_KEY: Any = None  # nothing here draws from a key
 
@@ -43,6 +44,9 @@ def predict(run: Problems, method: str) -> Prediction:
     return Prediction(logits, unscaled + run.shift, note)
 
 
+METHODS = {name: partial(predict, method=name) for name in _NAMES}
+
+
 def _one_other_graph(run: Problems) -> bool:
     """Folds within one graph say nothing of other graphs."""
     same = np.array_equal(run.val.logits, run.test.logits)
@@ -55,7 +59,7 @@ def _for_auto(run: Problems) -> tuple[Problem, Problem]:
     if run.task.level == "graph":
         room = max(MAX_ANCHORS - len(run.split.val), 0)
         chosen = np.concatenate([run.split.val, run.training_sample(room)])
-        val = run.on(chosen)
+        val = run.part(chosen)
         known, new = summaries(run.task, chosen, val), summaries(run.task, run.split.test, test)
         mean, sd = known.mean(0), known.std(0)
         sd = np.where(sd > 1e-6 * np.abs(mean), sd, np.inf)

@@ -8,6 +8,7 @@ import numpy as np
 from dcgc_jax.benchmark.models import Network, Outputs
 from dcgc_jax.benchmark.settings import default_schedule
 from dcgc_jax.benchmark.task import GraphSet, Level, Task
+from dcgc_jax.benchmark.tasks.graphsets import label_counts, starts
 from dcgc_jax.benchmark.training import Predictor, Trained, predictor
 from dcgc_jax.calibrators import Problem, make_problem
 from dcgc_jax.calibrators.neighbours import group_sum, neighbours_in
@@ -19,17 +20,15 @@ _MIN_BATCH, _MAX_BATCH, _BATCH_EDGES = 4, 32, 2**15
 
 def positions(data: GraphSet, level: Level, chosen: np.ndarray) -> np.ndarray:
     """Where the `chosen` graphs' nodes or edges, or the graphs themselves, lie in `data`."""
-    if level == "graph":
-        return chosen
-    sizes = (data.n_node if level == "node" else data.n_edge).astype(np.int64)
-    starts, own = (np.cumsum(sizes) - sizes)[chosen], sizes[chosen]
-    return np.arange(own.sum()) + np.repeat(starts - (np.cumsum(own) - own), own)
+    sizes = label_counts(data, level)
+    own = sizes[chosen]
+    return np.arange(own.sum()) + np.repeat(starts(sizes)[chosen] - starts(own), own)
 
 
 def joined(data: GraphSet, chosen: np.ndarray) -> Graph:
     """The `chosen` graphs as one."""
     n_node, edges = data.n_node[chosen], positions(data, "edge", chosen)
-    shift = np.repeat(np.cumsum(n_node) - n_node, data.n_edge[chosen])
+    shift = np.repeat(starts(n_node), data.n_edge[chosen])
     return make_graph(
         data.senders[edges] + shift, data.receivers[edges] + shift, n_node=n_node.sum()
     )
@@ -96,9 +95,9 @@ class Problems:
         most = max(int(_BATCH_EDGES / (task.graphs.n_edge.mean() + 1)), _MIN_BATCH)
         self.batch_size = min(size, most, _MAX_BATCH, max(len(own.val) for own in task.splits))
         self.training_steps = trained.epochs * -(-len(split.train) // size)
-        self.val, self.test = self.on(split.val), self.on(split.test)
+        self.val, self.test = self.part(split.val), self.part(split.test)
 
-    def on(self, chosen: np.ndarray) -> Problem:
+    def part(self, chosen: np.ndarray) -> Problem:
         """The problem of these graphs. Its training rows are those of training graphs."""
         task, data, variables = self.task, self.task.graphs, self.trained.variables
         predict = predictor(task, self.network, variables, chosen, batch_size=self.batch_size)
@@ -109,8 +108,7 @@ class Problems:
                 f"{self.network.model} on {task.name}, seed {self.trained.run.seed}: some "
                 "outputs are not finite"
             )
-        counts = {"node": data.n_node, "edge": data.n_edge, "graph": np.ones_like(data.n_node)}
-        owners = np.repeat(np.arange(len(chosen)), counts[task.level][chosen])
+        owners = np.repeat(np.arange(len(chosen)), label_counts(data, task.level)[chosen])
         labels = np.full(len(owners), -1) if task.regression else self.labels(chosen)
         trained = np.isin(chosen, self.split.train)[owners]
         masks = (labels >= 0) & trained, (labels >= 0) & ~trained

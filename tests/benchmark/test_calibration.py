@@ -139,7 +139,7 @@ def test_one_validation_graph_serves_auto_only_if_it_is_the_test_graph(monkeypat
     without_gain(monkeypatch, 0)
     problem = Problems(*trained("node"))
     first = problem.split.val[:1]
-    problem.split, problem.val = problem.split._replace(val=first), problem.on(first)
+    problem.split, problem.val = problem.split._replace(val=first), problem.part(first)
     assert "one validation graph" in predict(problem, "auto").note
     problem.test = problem.val
     assert "cross-validation" in predict(problem, "auto").note
@@ -150,7 +150,7 @@ def test_cross_validation_keeps_a_graph_in_one_fold():
     sample = draw_sample(Scene(run.val))
     owners, folds = run.val.rows.owners[sample.nodes][sample.real], sample.folds[sample.real]
     assert len(set(zip(owners, folds, strict=True))) == len(run.split.val) >= len(set(folds)) == 5
-    assert set(draw_sample(Scene(run.on(run.split.val[:1]))).folds) == set(range(5))
+    assert set(draw_sample(Scene(run.part(run.split.val[:1]))).folds) == set(range(5))
 
 
 def test_selected_graphs_are_renumbered():

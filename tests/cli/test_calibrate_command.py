@@ -180,6 +180,17 @@ def test_inputs_and_other_results_are_not_overwritten(files, dcgc):
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
+def test_a_rerun_that_fails_half_way_leaves_the_old_files(files, dcgc, monkeypatch):
+    def full_disk(*args):
+        raise OSError(28, "No space left on device")
+
+    dcgc(*FIT, "--method", "ts")
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    monkeypatch.setattr("dcgc_jax.cli.user_files.write_outputs", full_disk)  # after the calibrator
+    assert "No space left" in dcgc(*FIT, "--method", "uncalibrated", status=2)
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
 def test_apply_matches_classes_by_name(files, dcgc):
     dcgc(*FIT, "--method", "ts")
     assert load_calibrator("out/calibrator.npz").class_names == tuple(CLASSES)
