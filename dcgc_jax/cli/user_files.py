@@ -13,7 +13,7 @@ from typer import Option
 
 from dcgc_jax.api import Calibrated
 from dcgc_jax.data.tables.edges import edge_table
-from dcgc_jax.data.tables.matrices import Scores, feature_table, multiclass, score_table
+from dcgc_jax.data.tables.matrices import Scores, feature_table, score_table
 from dcgc_jax.data.tables.table import USUAL, Columns
 from dcgc_jax.data.tables.write import write_columns
 from dcgc_jax.errors import InputError
@@ -90,7 +90,7 @@ def read_tables(
     columns: Columns = USUAL,
 ) -> Tables:
     """Read the files behind the options of these names."""
-    found = multiclass(score_table(logits, columns))
+    found = score_table(logits, columns)
     node_ids, scores = found.node_ids, found.values
     if probabilities and (improper := improper_rows(scores)).any():
         at = int(improper.argmax())

@@ -16,6 +16,7 @@ from dcgc_jax.storage.streams import File, check_size, open_binary, open_named, 
 from dcgc_jax.validation import limits
 
 _CHUNK = 2**24
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def read_npy(path: File) -> np.ndarray:
@@ -67,6 +68,29 @@ def open_npz(path: File) -> Iterator[Npz]:
         yield Npz(path, archive)
 
 
+def read_sparse(npz: Npz) -> sp.coo_array:
+    """Read what `scipy.sparse.save_npz` wrote, with its indices checked."""
+    where, layout = str(npz.path), "".join(npz.text("format") or ())
+    shape, data = checked_shape(where, npz["shape"]), npz["data"]
+    if layout == "csr":
+        return checked_csr(where, data, npz["indices"], npz["indptr"], shape).tocoo()
+    if layout == "csc":
+        return checked_csr(where, data, npz["indices"], npz["indptr"], shape[::-1]).T.tocoo()
+    if layout != "coo":
+        raise InputError(f"{where}: expected a CSR, CSC or COO matrix, got {layout[:20]!r}")
+    row, column = integers(where, npz["row"]), integers(where, npz["col"])
+    if (
+        data.dtype.kind not in "biuf"
+        or data.ndim != 1
+        or not row.shape == column.shape == data.shape
+    ):
+        raise InputError(f"{where}: the arrays do not form a COO matrix")
+    check_range(where, "row", row, shape[0])
+    check_range(where, "column", column, shape[1])
+    with np.errstate(over="ignore"):
+        return sp.coo_array((data.astype(np.float32), (row, column)), shape=shape)
+
+
 def checked_csr(where: str, data: Any, indices: Any, indptr: Any, shape: Any) -> sp.csr_array:
     """Build a CSR matrix, after the checks that keep SciPy's kernels inside their arrays."""
     n_row, n_column = checked_shape(where, shape)
@@ -114,6 +138,18 @@ def check_range(where: object, what: str, values: np.ndarray, bound: int) -> Non
         raise InputError(
             f"{where}: {what} {values[place]} (entry {place[0]}) is out of range 0 to {bound - 1}"
         )
+
+
+def first_non_finite(values: np.ndarray) -> tuple[int, ...] | None:
+    """The index of the first value that float32 cannot hold, if any."""
+    if not values.size or max(-float(values.min()), float(values.max())) <= _FLOAT32_MAX:
+        return None
+    return tuple(np.argwhere(~(np.abs(values) <= np.float64(_FLOAT32_MAX)))[0].tolist())
+
+
+def non_finite(value: float) -> str:
+    """Why `value` is refused."""
+    return f"expected a finite float32 number, got {'NaN' if np.isnan(value) else value}"
 
 
 def _read_header(stream: IO[bytes], where: str) -> tuple[tuple[int, ...], bool, np.dtype]:

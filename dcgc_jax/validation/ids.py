@@ -12,7 +12,7 @@ BLANKS = " \t\r\n\f\v\x1a\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 """What is stripped from both ends of an id or a cell."""
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)[.,][0-9]+([eE]\+?[0-9]{1,2})?")
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)([.,][0-9]+([eE]\+?[0-9]{1,2})?|[eE]\+00?)")
 
 
 def key(name: str) -> str:

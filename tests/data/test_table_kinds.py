@@ -12,7 +12,7 @@ import pytest
 from dcgc_jax.data.tables import read_labels, write_table
 from dcgc_jax.data.tables.edges import edge_table
 from dcgc_jax.data.tables.labels import label_table
-from dcgc_jax.data.tables.matrices import feature_table, score_table
+from dcgc_jax.data.tables.matrices import feature_table, node_list, score_table
 from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.pairs import pair_table
 from dcgc_jax.data.tables.table import Columns
@@ -63,18 +63,18 @@ def test_a_pandas_index_holds_the_ids(tmp_path):
         frame = pd.DataFrame([[0.5, 1.5], [2.5, 3.5]], index)
         ids = tuple(map(str, index))
         assert score_table(frame)[1:3] == (ids, ("0", "1"))
-        labels = pd.Series([0, 1], index, name="anything")[::-1]
+        labels = pd.DataFrame({"label": [0, 1]}, index)[::-1]
         assert label_table(labels, Names(ids), ["0", "1"]).labels.tolist() == [0, 1]
         if "x" not in ids:
             frame.rename(columns=str).to_parquet(tmp_path / "z.parquet")
             assert score_table(tmp_path / "z.parquet")[1:3] == (ids, ("0", "1"))
-    assert score_table(pd.Series([0.5, 1], ["a", "b"]))[1:3] == (("a", "b"), ("logit",))
 
 
 def test_rows_without_ids_go_by_position_unless_a_column_may_hold_them():
-    assert label_table(pd.Series([1, 0, 1]), NODES, ["a", "b"]).labels.tolist() == [1, 0, 1]
+    given = pd.DataFrame({"label": [1, 0, 1]})
+    assert label_table(given, NODES, ["a", "b"]).labels.tolist() == [1, 0, 1]
     with pytest.raises(InputError, match="labels: has no ids, and 2 rows for 3 nodes"):
-        label_table(pd.Series([1, 0]), NODES, ["a", "b"])
+        label_table(given[:2], NODES, ["a", "b"])
     for ids in (["c", "b", "007"], [2, 0, 1]):
         with pytest.raises(InputError, match="labels, column 'account': may hold the ids"):
             label_table(pl.DataFrame({"account": ids, "label": [0, 1, 1]}), NODES, ["0", "1"])
@@ -116,7 +116,8 @@ def test_columns_that_are_certainly_no_classes_are_skipped(table):
     rows = np.arange(N)
     extra = {"y_true": LABELS, "Pred": 1.0 * LABELS, "degree": rows % 7, "y": LABELS, "title": "x"}
     extra |= dict.fromkeys(["Unnamed: 0", "Unnamed: 0.1", "index", "level_0"], rows)
-    scores = score_table(table(**SCORES, **extra))
+    with pytest.warns(CalibrationWarning, match="ignoring column"):
+        scores = score_table(table(**SCORES, **extra))
     assert scores.class_names == ("cat", "dog")
     np.testing.assert_array_equal(scores.values, np.c_[SCORES["cat"], SCORES["dog"]])
 
@@ -205,6 +206,33 @@ def test_each_type_of_node_has_its_own_ids(table):
         edge_table(given, NUMBERS)
 
 
+@pytest.mark.parametrize("other", ["User", "user.", "ｕｓｅｒ"])
+def test_a_misspelt_type_is_no_second_type(table, other):
+    given = table(source=[0, 1], target=[1, 1], source_type=["user", other], target_type="item")
+    with pytest.raises(InputError, match=f"column 'source_type': the types '{other}' and 'user'"):
+        edge_table(given, NUMBERS, node_type="user")
+
+
+def test_a_relation_without_types_is_a_remark(table):
+    with pytest.warns(CalibrationWarning, match="ignoring column 3"):
+        assert (
+            edge_table(table(source=[0], target=[1], relation="cites"), NUMBERS).relations is None
+        )
+
+
+@pytest.mark.parametrize("text", ["c d\n007\n", "Node ID\nc d\n\n007", "x;node\n1;c d\n2;007\n"])
+def test_a_list_of_nodes(tmp_path, text):
+    (tmp_path / "n.txt").write_text(text)
+    assert node_list(tmp_path / "n.txt", Names(["007", "b", "c d"])).tolist() == [2, 0]
+
+
+def test_inherited_names_give_way_to_the_usual_ones(table):
+    own = Columns("user", scores=["z"], inherited=("node", "scores"))
+    for given in (table(user=["a"], z=[0.5], age=[2.5]), table(node=["a"], logit=[0.5])):
+        scores = score_table(given, own)
+        assert (scores.node_ids, scores.values.tolist()) == (("a",), [[0.5]])
+
+
 def test_pairs_may_name_nodes_without_edges(table):
     nodes = edge_table(table(source=["a", "b"], target=["b", "c"]), None).nodes["node"]
     ends = {"source": ["c", "new", "a"], "target": ["a", "b", "a"]}
@@ -233,6 +261,14 @@ def test_parquet_past_a_limit_is_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_EDGES", 999)
     with pytest.raises(InputError, match="1,000 edges exceed"):
         edge_table(path, NODES)
+
+
+@pytest.mark.parametrize("cell", ["x" * 10**6, [0.0] * 10**5], ids=["text", "list"])
+def test_long_cells_in_parquet_count_towards_the_limit(tmp_path, monkeypatch, cell):
+    pd.DataFrame({"source": ["b"], "target": ["c"], "note": [cell]}).to_parquet(tmp_path / "e.pq")
+    monkeypatch.setattr(limits, "MAX_BYTES", 200_000)
+    with pytest.raises(InputError, match="unpacked bytes exceed"):
+        edge_table(tmp_path / "e.pq", NODES)
 
 
 def test_one_table_out_in_every_form(tmp_path):

@@ -13,6 +13,8 @@ from dcgc_jax.errors import InputError
 from dcgc_jax.validation import limits
 from dcgc_jax.validation.ids import BLANKS
 
+pytestmark = pytest.mark.filterwarnings("ignore::dcgc_jax.CalibrationWarning")
+
 IDS, CLASSES = ("007", "NA", "Zoë", "7"), ("cat", "dog")
 SCORES = "node,cat,dog\n007,1.5,-2\nNA,0.25,1e-3\nZoë,3,1.125\n7,0,0\n"
 EDGES = "source,target,weight\n007,NA,0.5\nZoë,7,2\n7,7,1.25\n"
@@ -167,7 +169,11 @@ def test_files_as_people_save_them(save, form):
         ("edges", np.array([[0, 1], [1, 10**12], [2, 3]]), "1000000000000.*out of range"),
         ("edges", np.array([[0, 1], [1, 0.5], [2, 3]]), "expected integers, got 0.5"),
         ("edges", np.array([[0, 1], [2, 3]]), "per row or per column"),
-        ("edges", {"source": [0], "target": [1], "weight": [np.nan]}, "weight 0.*NaN"),
+        (
+            "edges",
+            {"source": [0], "target": [1], "weight": [np.nan]},
+            "entry 0, column 'weight'.*NaN",
+        ),
         ("labels", "node,label\n7,cat\nbob,dog\n", "line 3.*unknown node 'bob'"),
         ("labels", "node,label\n7,cat\nNA,fox\n", "line 3.*unknown class 'fox'.*'cat', 'dog'"),
         ("labels", "node,label\n7,cat\nNA,dog\n7,dog\n", "line 4.*conflicts with 'cat' on line 2"),
@@ -306,7 +312,7 @@ def test_a_failed_write_keeps_the_old_file(save):
     assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
 
 
-NAMES = st.text("a7é=+-@'\",;|#. \t\r\n", max_size=5).map(lambda s: s.strip(BLANKS)).filter(bool)
+NAMES = st.text("a7é=+-@'\",;|#. \t\n", max_size=5).map(lambda s: s.strip(BLANKS)).filter(bool)
 
 
 @QUICK

@@ -9,9 +9,9 @@ import numpy as np
 
 from dcgc_jax.benchmark.task import Split, Task
 from dcgc_jax.benchmark.tasks.graphsets import take
-from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File
+from dcgc_jax.storage.text import open_lines
 
 _log = logging.getLogger("dcgc_jax")
 

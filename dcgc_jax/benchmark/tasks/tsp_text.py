@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dcgc_jax.data.formats.numbers import filled, first_word
-from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
-from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import first_non_finite, non_finite
 from dcgc_jax.storage.streams import File
+from dcgc_jax.storage.text import open_lines
 
 
 class Instance(NamedTuple):

@@ -2,9 +2,8 @@
 
 from dcgc_jax.data.contents import Contents
 from dcgc_jax.data.splits import Splits
-from dcgc_jax.data.tables.binary import read_sparse
 from dcgc_jax.errors import InputError
-from dcgc_jax.storage.arrays import open_npz
+from dcgc_jax.storage.arrays import open_npz, read_sparse
 from dcgc_jax.storage.streams import File
 
 FILES = ("reddit_data.npz", "reddit_graph.npz")

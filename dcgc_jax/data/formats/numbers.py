@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
-from dcgc_jax.data.tables.text import open_lines
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import first_non_finite, non_finite
 from dcgc_jax.storage.streams import File
+from dcgc_jax.storage.text import open_lines
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
 from dcgc_jax.errors import InputError
-from dcgc_jax.storage.arrays import checked_csr
+from dcgc_jax.storage.arrays import checked_csr, first_non_finite, non_finite
 from dcgc_jax.storage.streams import File, open_binary
 
 _STORAGES = {

@@ -6,20 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from dcgc_jax.data.tables.numbers import first_non_finite, non_finite
 from dcgc_jax.data.tables.sources import Source, file_format
 from dcgc_jax.data.tables.table import NAMES
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.arrays import (
     Npz,
     check_range,
-    checked_csr,
-    checked_shape,
+    first_non_finite,
     integers,
+    non_finite,
     open_npz,
     read_npy,
+    read_sparse,
 )
 from dcgc_jax.storage.streams import File, check_size
 from dcgc_jax.validation import limits
@@ -81,7 +80,7 @@ def label_arrays(path: Path, n_node: int) -> tuple[np.ndarray, list[str] | None]
 
 
 def edge_arrays(path: Path) -> _Edges:
-    """Senders and receivers as integers, and float32 weights if the file has them."""
+    """Senders and receivers as integers, and the weights if the file has them."""
     if array_format(path) == "npy":
         senders, receivers, weights = _split_array(path, read_npy(path))
     else:
@@ -90,40 +89,9 @@ def edge_arrays(path: Path) -> _Edges:
     if senders.ndim != 1 or senders.shape != receivers.shape:
         raise InputError(f"{path}: senders and receivers must be vectors of one length")
     check_size(path, "edges", len(senders), limits.MAX_EDGES)
-    if weights is not None:
-        if weights.shape != senders.shape or weights.dtype.kind not in "biuf":
-            raise InputError(f"{path}: expected {len(senders)} numbers as weights, one per edge")
-        if (place := first_non_finite(weights)) is not None:
-            raise InputError(f"{path}, weight {place[0]}: {non_finite(weights[place])}")
-        weights = weights.astype(np.float32)
-        if (negative := np.flatnonzero(weights < 0)).size:
-            raise InputError(
-                f"{path}, edge {negative[0]}: negative weight {weights[negative[0]]:g}"
-            )
+    if weights is not None and (weights.shape != senders.shape or weights.dtype.kind not in "biuf"):
+        raise InputError(f"{path}: expected {len(senders)} numbers as weights, one per edge")
     return integers(path, senders), integers(path, receivers), weights
-
-
-def read_sparse(npz: Npz) -> sp.coo_array:
-    """Read what `scipy.sparse.save_npz` wrote, with its indices checked."""
-    where, layout = str(npz.path), "".join(npz.text("format") or ())
-    shape, data = checked_shape(where, npz["shape"]), npz["data"]
-    if layout == "csr":
-        return checked_csr(where, data, npz["indices"], npz["indptr"], shape).tocoo()
-    if layout == "csc":
-        return checked_csr(where, data, npz["indices"], npz["indptr"], shape[::-1]).T.tocoo()
-    if layout != "coo":
-        raise InputError(f"{where}: expected a CSR, CSC or COO matrix, got {layout[:20]!r}")
-    row, column = integers(where, npz["row"]), integers(where, npz["col"])
-    if (
-        data.dtype.kind not in "biuf"
-        or data.ndim != 1
-        or not row.shape == column.shape == data.shape
-    ):
-        raise InputError(f"{where}: the arrays do not form a COO matrix")
-    check_range(where, "row", row, shape[0])
-    check_range(where, "column", column, shape[1])
-    with np.errstate(over="ignore"):
-        return sp.coo_array((data.astype(np.float32), (row, column)), shape=shape)
 
 
 def _find(npz: Npz, names: Sequence[str]) -> np.ndarray | None:

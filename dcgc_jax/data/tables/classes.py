@@ -1,6 +1,5 @@
 """Telling the classes among a table's columns from what else tools save beside the scores."""
 
-import logging
 import re
 from collections.abc import Sequence
 
@@ -9,10 +8,10 @@ from scipy.special import softmax
 
 from dcgc_jax.data.tables.cells import plain
 from dcgc_jax.data.tables.names import series_numbers
-from dcgc_jax.data.tables.table import Table
+from dcgc_jax.data.tables.table import Table, option
 from dcgc_jax.errors import InputError, warn
 
-_FIX = "list the classes' columns with --score-columns, or remove it"
+_FIX = f"remove it, or list the classes' columns with {option('scores')}"
 _NO_CLASS = re.compile(
     r"(true|pred|predicted|actual|gold|top)(y|labels?|class)|(y|label|class)(true|pred|hat|id|idx)"
     r"|labels?|class|pred(iction|icted)?|argmax|groundtruth|iscorrect|(node|row)(id|idx)|index"
@@ -22,8 +21,6 @@ _NO_CLASS = re.compile(
 _SCORE_WORD = re.compile(r"(^|[\W_])(logit|score|prob|proba|probability)s?([\W_\d]|$)", re.I)
 _ENOUGH_ROWS = 8  # Fewer scores may all be whole by chance.
 _EXPECTED = 10  # A class that this many labels should name is absent by chance once in 22,000.
-
-_log = logging.getLogger("dcgc_jax")
 
 
 def class_columns(table: Table, columns: list[int], values: np.ndarray) -> list[int]:
@@ -38,7 +35,7 @@ def class_columns(table: Table, columns: list[int], values: np.ndarray) -> list[
         sure = len(table) >= _ENOUGH_ROWS or table.columns[i].dtype.is_integer()
         name = plain(names[j])
         if odd and (_NO_CLASS.fullmatch(name) or (sure and name in ("y", "target", "id"))):
-            _log.warning("%s: ignoring column %d (%r)", table.name, i + 1, names[j])
+            table.skip(i)
         elif odd and sure and values[:, j].any():  # Zeros often stand beside a single logit.
             table.fail(f"holds whole numbers, unlike the scores; {_FIX}", column=i)
         else:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,13 +12,11 @@ from typing import NamedTuple
 from dcgc_jax.data.tables.cells import rewritten, unescape
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.table import HEAD, Table, TableKind, is_index, tidy
-from dcgc_jax.data.tables.text import read_utf8
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
+from dcgc_jax.storage.text import read_utf8
 from dcgc_jax.validation.ids import BLANKS
 
 _SEPARATORS = "\t;|, "
-
-_log = logging.getLogger("dcgc_jax")
 
 
 class _Header(NamedTuple):
@@ -32,12 +29,10 @@ class _Header(NamedTuple):
 def read_delimited(path: Path, layout: TableKind) -> Table:
     """Read a CSV file, less its title, blank rows, comments and repeated headers."""
     data = read_utf8(path)
-    lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 2 * HEAD))
+    lines = [line.decode() for line in islice(io.BytesIO(data), 2 * HEAD)]
     separator, end, header, roles = _find_header(path, lines, layout)
     # The empty first row keeps Polars from taking the first cell for a sign of compression.
     data = b"\n" + memoryview(data)[len("".join(lines[:end]).encode()) :]
-    if b"\r" in data and data.count(b"\r") > data.count(b"\r\n"):  # Polars ends lines at \n alone.
-        data = re.sub(rb'("[^"]*")|\r\n?', lambda match: match[1] or b"\n", data)
     quoted, padding = b'"' in data, [b"  ", b"\n "] * (separator == " ")
     if any(spaces in data for spaces in padding + [b' "'] * quoted):  # Polars would keep them.
         data = re.sub(rf'("[^"]*")|(?<=[{separator}\n]) +'.encode(), rb"\1", data)
@@ -92,11 +87,13 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
                 yield reader.line_num, cells
 
 
-def _starts(lines: list[str]) -> Iterator[tuple[int, str]]:
+def _starts(lines: list[str], narrow: bool) -> Iterator[tuple[int, str]]:
     """Each line on which the table may start, with the separator sniffed from there."""
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     for start in (i for i, line in enumerate(lines) if line.strip(BLANKS + _SEPARATORS)):
+        if narrow:  # One column has no separator.
+            yield start, ","
         # Quoted text would mislead the sniffer, and so would a first row that is cut short.
         sample = re.sub(r""""[^"]*"|'""", "x", "".join(lines[start:])[: 2**12]).splitlines()
         for count in (2, 1):
@@ -110,14 +107,14 @@ def _find_header(path: Path, lines: list[str], layout: TableKind) -> _Header:
     if top is None:
         raise InputError(f"{path}: the file is empty; expected the header {layout.usage}")
     found, bare, cause = None, None, None
-    for start, separator in _starts(lines[: top + HEAD]):
+    for start, separator in _starts(lines[: top + HEAD], narrow := len(layout.positional) == 1):
         rows = _rows(lines[start:], separator)
         end, names = next(rows, (0, [""]))
         indexed = start == top and separator != " " and (not names[0] or is_index(names[0]))
         roles = layout.roles(names, 0 if indexed else None)
         absent = layout.absent(roles)
         cause = cause or absent
-        if not absent and len(names) > 1:
+        if not absent and (narrow or len(names) > 1):
             header, below = _Header(separator, start + end, names, roles), list(islice(rows, 5))
             fits = bool(below) and max(len(cells) for _, cells in below) <= len(names)
             if fits and layout.is_data(below[0][1], roles):
@@ -130,10 +127,8 @@ def _find_header(path: Path, lines: list[str], layout: TableKind) -> _Header:
             if names and not layout.has_own() and layout.is_data(cells, roles):
                 bare = _Header(separator, start, names, roles)
     if found is None and bare is not None:
-        names = bare.names
-        _log.warning(
-            "%s has no header; reading line %d on as %s", path, bare.end + 1, ",".join(names)
-        )
+        if not narrow:
+            warn(f"{path} has no header; reading line {bare.end + 1} on as {','.join(bare.names)}")
         return bare
     if found is None:
         cause = cause or f"expected the header {layout.usage}"

@@ -10,13 +10,13 @@ import numpy as np
 from dcgc_jax.data.tables.binary import array_format, edge_arrays
 from dcgc_jax.data.tables.cells import is_number
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.names import Names
+from dcgc_jax.data.tables.names import Names, distinct
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, file_format, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind
-from dcgc_jax.data.tables.text import open_lines
+from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind, entries
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.storage.streams import File
+from dcgc_jax.storage.text import open_lines
 from dcgc_jax.validation.ids import BLANKS, key
 
 ENDS = ("source", "target")
@@ -87,27 +87,33 @@ def edge_table(
         *ends, weights = edge_arrays(Path(source))
         nodes = nodes or Names(range(1 + max(int(end.max(initial=-1)) for end in ends)))
         senders, receivers = (nodes.positions(end, source) for end in ends)
+        if weights is not None:
+            weights = _weights(entries(source, "weight", weights))
         return Edges(senders, receivers, weights, {"node": nodes})
     if file_format(source) == "cites":
         table = cites_table(Path(source))
     else:
         table = open_table(source, _layout(nodes, columns, typed))
+    typed = bool(table.roles.keys() & {"source_type", "target_type"})
+    if not typed:
+        table.roles.pop("relation", None)
     table.ignore(table.others(), "weight", is_number)
     if not len(table):
         warn(f"{table.name}: no rows follow the header, so the graph has no edges")
-    weights = None
-    if "weight" in table.roles:
-        weights = numbers(table, [table.roles["weight"]])[:, 0].astype(np.float32)
-        if (negative := np.flatnonzero(weights < 0)).size:
-            cause = f"negative weight {weights[negative[0]]:g}"
-            table.fail(cause, negative[0], table.roles["weight"])
-    if table.roles.keys() & {"source_type", "target_type"} and len(table):
+    weights = _weights(table) if "weight" in table.roles else None
+    if typed and len(table):
         return _typed(table, weights, nodes, node_type)
     source_column, target_column = (table.roles[end] for end in ENDS)
     nodes = nodes or Names(()).extended(table, [source_column, target_column])
     senders, receivers = nodes.locate(table, source_column), nodes.locate(table, target_column)
-    relations = _relations(table) if "relation" in table.roles and len(table) else None
-    return Edges(senders, receivers, weights, {"node": nodes}, relations)
+    return Edges(senders, receivers, weights, {"node": nodes})
+
+
+def _weights(table: Table) -> np.ndarray:
+    weights = numbers(table, [table.roles["weight"]])[:, 0].astype(np.float32)
+    if (negative := np.flatnonzero(weights < 0)).size:
+        table.fail(f"negative weight {weights[negative[0]]:g}", negative[0], table.roles["weight"])
+    return weights
 
 
 def cites_table(path: File) -> Table:
@@ -143,14 +149,10 @@ def _layout(nodes: Names | None, columns: Columns, typed: bool) -> TableKind:
 
 def _relations(table: Table) -> dict[Relation, np.ndarray]:
     """The rows of each relation, in the order of first appearance."""
-    parts = {}
-    for role, default in zip(_TYPES, ("node", "to", "node"), strict=True):
-        column = table.roles.get(role)
-        parts[role] = pl.lit(default) if column is None else table.text(column).str.normalize()
-        if column is not None and table.columns[column].has_nulls():
-            table.fail(
-                "the value is missing", table.columns[column].is_null().arg_true()[0], column
-            )
+    parts: dict[str, pl.Series | pl.Expr] = {"relation": pl.lit("to")}
+    for role, column in table.roles.items():
+        if role in _TYPES:
+            parts[role] = table.filled(column, "value").str.normalize()
     frame = pl.int_range(len(table), eager=True).to_frame("row").with_columns(**parts)
     groups = frame.group_by(_TYPES, maintain_order=True)
     return {(key(a), key(b), key(c)): rows["row"].to_numpy() for (a, b, c), rows in groups}
@@ -162,11 +164,15 @@ def _typed(
     """Each type of node has its own ids, so that user 1 and item 1 are two nodes."""
     if not table.roles.keys() >= {"source_type", "target_type"}:
         table.fail("a typed graph needs both the columns 'source_type' and 'target_type'")
+    types = distinct(table, [table.roles[role] for role in _TYPES[::2]], "types", "type")
+    if "relation" in table.roles:
+        distinct(table, [table.roles["relation"]], "relations", "relation")
     relations = _relations(table)
-    types = list(dict.fromkeys(kind for relation in relations for kind in relation[::2]))
     node_type = types[0] if node_type is None and len(types) == 1 else node_type
     if nodes is not None and node_type not in types:
-        table.fail(f"--node-type must say which of {types} has the scores, got {node_type!r}")
+        table.fail(
+            f"--node-type (in Python, node_type) must say which of {types} has the scores, got {node_type!r}"
+        )
     ids = {kind: nodes if nodes and kind == node_type else Names(()) for kind in types}
     ends = np.empty((2, len(table)), np.int32)
     for relation, rows in relations.items():

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,17 +14,15 @@ from dcgc_jax.data.tables.binary import PARTS, array_format, label_arrays
 from dcgc_jax.data.tables.cells import MISSING
 from dcgc_jax.data.tables.classes import check_labelled
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.names import Names
+from dcgc_jax.data.tables.names import Names, distinct
 from dcgc_jax.data.tables.sources import Source, from_columns, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind
-from dcgc_jax.errors import InputError
+from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind, option
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.ids import is_integer, key, whole
 
 BINARY = Names("01", "class")
 
 _PART_OF = {word: part for part, words in enumerate(PARTS.values()) for word in words}
-
-_log = logging.getLogger("dcgc_jax")
 
 
 class Labels(NamedTuple):
@@ -84,6 +80,7 @@ def label_table(
     columns: Columns = USUAL,
     *,
     multilabel: bool | None = None,
+    varied: bool = True,
 ) -> Labels:
     """Read `node,label[,split]` or `node,<one column per label>[,split]`, from a file or a table.
 
@@ -91,6 +88,7 @@ def label_table(
         class_names: The scores' columns. One alone is a binary model's, whose labels are 0 and 1.
             Without them, the classes are the labels found, sorted.
         multilabel: Whether there is one column per label. By default the header decides.
+        varied: Whether the labels must cover two classes, as those of a fit must.
     """
     classes = None if class_names is None else Names(class_names, "class")
     table = _open(source, nodes, classes, columns, multilabel)
@@ -98,7 +96,7 @@ def label_table(
     if classes is not None and (label is None or multilabel):
         each = {classes.find(table.header[i]): i for i in reversed(others)}
         if absent := [name for j, name in enumerate(classes.names) if j not in each]:
-            usage = "a column 'label' (or --label-column), or one column per label"
+            usage = f"a column 'label', {option('label')} or one column per label"
             table.fail(f"expected {usage}, such as {absent[0]!r}; got {table.header[:20]}")
         used = [each[j] for j in range(len(classes))]
         values = np.stack([label_codes(table, i, BINARY) for i in used], axis=1)
@@ -121,7 +119,7 @@ def label_table(
         found = found._replace(masks=(parts == np.arange(3)[:, None]) & _known(labels))
     if not known.any():
         table.fail("no node has a label")
-    if values.ndim == 1 and np.ptp(values[known]) == 0:
+    if varied and values.ndim == 1 and np.ptp(values[known]) == 0:
         first = classes.names[values[known][0]]
         cause = "the labelled nodes must cover at least two classes"
         table.fail(f"every label from here on is {first!r}; {cause}", known.argmax(), used[0])
@@ -172,7 +170,7 @@ def split_masks(table: Table, parts: np.ndarray, known: np.ndarray) -> np.ndarra
     if (bare := np.flatnonzero(~known & np.isin(parts, (0, 1)))).size:
         table.fail(f"is in the {list(PARTS)[parts[bare[0]]]} split but has no label", bare[0])
     if left_out := np.count_nonzero(known & (parts < 0)):
-        _log.warning("%s: %d labelled rows are in no split", table.name, left_out)
+        warn(f"{table.name}: {left_out:,} labelled rows are in no split")
     return (parts == np.arange(3)[:, None]) & known
 
 
@@ -200,7 +198,7 @@ def _open(
         raise InputError(f"{source}: expected {len(nodes)} labels, got {list(values.shape)}")
     cells = [pl.Series(column) for column in (*values.T, *([] if splits is None else [splits]))]
     header += ["split"] * (splits is not None)
-    own = Columns(group=columns.group)
+    own = Columns(group=columns.group, inherited=columns.inherited)
     return from_columns(str(source), layout._replace(own=own), header, cells)
 
 
@@ -241,21 +239,11 @@ def _classes(table: Table, column: int) -> Names:
         if len(integers - unknown) < 2:
             unknown &= set() if integers == {"-1", "1"} else {"-1"}
         if unknown:
-            _log.warning(
-                "%s: reading the label %s as unknown", table.name, " and ".join(sorted(unknown))
-            )
+            warn(f"{table.name}: reading the label {' and '.join(sorted(unknown))} as unknown")
         return Names(_sorted(integers - unknown), "class")
-    folded: dict[str, str] = {}
-
-    def check(cell: str) -> int:
-        if (name := key(cell)) and name.casefold() in MISSING:
-            fix = "leave the cell empty, or rename the class"
-            raise InputError(f"{name!r} may be a class or a missing label; {fix}")
-        loose = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-        if name and (other := folded.setdefault(loose, name)) != name:
-            fix = "spell them alike, or rename one"
-            raise InputError(f"the labels {name!r} and {other!r} may be one class; {fix}")
-        return 0
-
-    table.coded(column, check)
-    return Names(sorted(names), "class")
+    for name in sorted(name for name in names if name.casefold() in MISSING):
+        cause = (
+            f"{name!r} may be a class or a missing label; leave the cell empty, or rename the class"
+        )
+        table.fail(cause, table.text(column).index_of(name), column)
+    return Names(sorted(distinct(table, [column], "labels", "class")), "class")

@@ -1,8 +1,7 @@
 """Tables with one row of numbers per node: scores and features."""
 
-import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +15,9 @@ from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
-from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind
+from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind, option
 from dcgc_jax.errors import InputError
+from dcgc_jax.storage.arrays import integers, read_npy
 from dcgc_jax.validation.ids import key
 
 _SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
@@ -25,7 +25,6 @@ _SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(("mean", "average"), np.mean),
 }
 
-_log = logging.getLogger("dcgc_jax")
 
 Ids = tuple[str, ...]
 
@@ -39,6 +38,7 @@ class Scores(NamedTuple):
         class_names: Of the classes, the labels or the one logit.
         values: [N, K], finite, in float64.
         certain: The columns were listed, or are an array's, so none is there by accident.
+        ids: `node_ids`, as integers if they were stored so; None if the source has none.
     """
 
     name: str
@@ -47,6 +47,7 @@ class Scores(NamedTuple):
     values: np.ndarray
     nodes: Names
     certain: bool
+    ids: Sequence[str | int] | None = None
 
     def check_classes(self, labels: np.ndarray, logits: np.ndarray | None = None) -> None:
         """Question columns that none of [N] labels names. Probabilities need their `logits`."""
@@ -65,33 +66,31 @@ def read_scores(path: str | os.PathLike[str]) -> tuple[Ids, Ids, np.ndarray]:
     Raises:
         InputError: Naming the file, the line and the cause.
     """
-    return multiclass(score_table(path))[1:4]
-
-
-def multiclass(scores: Scores) -> Scores:
-    """`scores`, if they have a column for each of several classes."""
-    if len(scores.class_names) < 2:
+    if len((scores := score_table(path)).class_names) < 2:
         raise InputError(
             f"{scores.name}: expected one column per class, at least two; "
             "for a single logit z, write the two columns 0 and z"
         )
-    return scores
+    return scores[1:4]
 
 
 def score_table(source: Source, columns: Columns = USUAL) -> Scores:
     """Read `node,<one column per class or label, or one logit>` from a file or a table."""
     if array_format(source):
         values, names = score_array(Path(source))
-        chosen = list(map(Names(names, "class").position, columns.scores or names))
+        listed = columns.scores if columns.scores and columns.demands("logit") else names
+        chosen = list(map(Names(names, "class").position, listed))
         names, nodes = tuple(names[j] for j in chosen), Names(range(len(values)))
         return Scores(str(source), nodes.names, names, values[:, chosen], nodes, True)
     table = _open(source, "logits", "class", columns)
-    used = _listed(table, columns) if columns.scores else _numeric(table, "class")
-    values = _values(table, used)
-    if not columns.scores and len(kept := class_columns(table, used, values)) < len(used):
+    listed = _listed(table, columns)
+    values = _values(table, used := listed or _numeric(table, "class"))
+    if not listed and len(kept := class_columns(table, used, values)) < len(used):
         used, values = [used[j] for j in kept], values[:, kept]
     names, (ids, nodes) = tuple(table.header[i] for i in used), _ids(table)
-    return Scores(table.name, ids, names, values, nodes, bool(columns.scores))
+    cells = table.columns[table.roles["node"]]
+    own = None if table.numbered else cells.to_list() if cells.dtype.is_integer() else ids
+    return Scores(table.name, ids, names, values, nodes, bool(listed), own)
 
 
 def feature_table(
@@ -122,6 +121,22 @@ def feature_table(
     return nodes, (values.tocsr() if sp.issparse(values) else values)[np.argsort(rows)]
 
 
+def node_list(source: Source, nodes: Names, columns: Columns = USUAL) -> np.ndarray:
+    """Read a column of ids, with or without a header, as positions in `nodes`."""
+    if array_format(source) == "npy":
+        return nodes.positions(integers(source, read_npy(Path(source)).ravel()), source)
+
+    def is_data(cells: list[str], roles: dict[str, int]) -> bool:
+        return roles["node"] < len(cells) and cells[roles["node"]] in nodes
+
+    table = open_table(
+        source, TableKind("nodes", "node", ("node",), (), columns, is_data, ("node",))
+    )
+    if table.numbered or not len(table):
+        table.fail(f"expected ids in a column 'node', or {option('node')}")
+    return nodes.locate(table, table.roles["node"])
+
+
 def _open(source: Source, name: str, kind: str, columns: Columns) -> Table:
     def is_data(cells: list[str], roles: dict[str, int]) -> bool:
         node = roles["node"]
@@ -137,9 +152,7 @@ def _open(source: Source, name: str, kind: str, columns: Columns) -> Table:
 
 def _ids(table: Table) -> tuple[Ids, Names]:
     column = table.roles["node"]
-    if (cells := table.text(column)).has_nulls():
-        table.fail("the node id is missing", cells.is_null().arg_true()[0], column)
-    ids = tuple(cells.to_list())
+    ids = tuple(table.filled(column, "node id").to_list())
     try:
         return ids, Names(ids)
     except InputError:
@@ -156,7 +169,9 @@ def _listed(table: Table, columns: Columns) -> list[int]:
         found = [i for i in free if key(table.header[i]) == name]
         found = found or [i for i in free if key(table.header[i]).casefold() == name.casefold()]
         if len(found) != 1 or found[0] in used:
-            table.fail(f"--score-columns: {name!r} must name one more of {table.header[:20]}")
+            if not columns.demands("logit"):
+                return []
+            table.fail(f"{name!r} in {option('scores')} must name one more of {table.header[:20]}")
         used += found
     return used
 
@@ -172,7 +187,7 @@ def _numeric(table: Table, kind: str) -> list[int]:
         if words and all(word[0].isalpha() and word.casefold() != "inf" for word in words):
             if (mixed := cells.str.contains(r"^[+-]?\d*[.,]?\d+$").arg_true()).len():
                 table.fail("mixes text and numbers", mixed[0], i)
-            _log.warning("%s: ignoring the text in column %d (%r)", table.name, i + 1, name)
+            table.skip(i)
             continue
         if not name:
             table.fail("has a value but no name in the header", cells.is_null().arg_min(), i)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -10,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.data.tables.table import Table
+from dcgc_jax.data.tables.table import Table, entries
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.arrays import check_range
 from dcgc_jax.validation.ids import is_integer, key, whole
@@ -79,9 +80,7 @@ class Names:
         if not self.are_integers:
             check_range(path, self.kind, numbers, len(self))
             return numbers.astype(np.int32)
-        cells = pl.Series(numbers)
-        places = pl.int_range(len(cells), dtype=pl.UInt32, eager=True)
-        return self.locate(Table(str(path), [self.kind], [cells], {}, places, "entry"), 0)
+        return self.locate(entries(path, self.kind, numbers), 0)
 
     def extended(self, table: Table, columns: Sequence[int]) -> Names:
         """These names, then the new ones in some columns."""
@@ -114,6 +113,22 @@ class Names:
             if found.keys() >= {"0", "1"} and len(self) == 2:
                 found = {"false": found["0"], "true": found["1"]} | found
         return found
+
+
+def distinct(table: Table, columns: Sequence[int], plural: str, kind: str) -> list[str]:
+    """The names in some columns, which nothing else lists. Near-duplicates are refused."""
+    folded: dict[str, str] = {}
+
+    def check(cell: str) -> int:
+        loose = " ".join(unicodedata.normalize("NFKC", cell).casefold().rstrip(".").split())
+        if (name := key(cell)) and (other := folded.setdefault(loose, name)) != name:
+            fix = "spell them alike, or rename one"
+            raise InputError(f"the {plural} {name!r} and {other!r} may be one {kind}; {fix}")
+        return 0
+
+    for column in columns:
+        table.coded(column, check)
+    return list(folded.values())
 
 
 def _loose(name: str) -> str:

@@ -9,9 +9,9 @@ import numpy as np
 
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.table import Table
+from dcgc_jax.storage.arrays import first_non_finite, non_finite
 
 _MAYBE_THOUSANDS = r"^[+−-]?[1-9]\d{0,2}[.,]\d{3}$"
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
@@ -56,15 +56,3 @@ def _check_marks(table: Table, columns: list[int]) -> None:
     if len(unusual) and cells.gather(unusual).str.contains(_MAYBE_THOUSANDS).all():
         fix = "save the file with commas between cells and decimal points"
         fail(unusual[0], f"may be a decimal or have a thousands separator; {fix}")
-
-
-def first_non_finite(values: np.ndarray) -> tuple[int, ...] | None:
-    """The index of the first value that float32 cannot hold, if any."""
-    if not values.size or max(-float(values.min()), float(values.max())) <= _FLOAT32_MAX:
-        return None
-    return tuple(np.argwhere(~(np.abs(values) <= np.float64(_FLOAT32_MAX)))[0].tolist())
-
-
-def non_finite(value: float) -> str:
-    """Why `value` is refused."""
-    return f"expected a finite float32 number, got {'NaN' if np.isnan(value) else value}"

@@ -1,6 +1,5 @@
 """The pairs of nodes that a link model scored."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,7 @@ from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
 from dcgc_jax.data.tables.table import USUAL, Columns, TableKind
-
-_log = logging.getLogger("dcgc_jax")
+from dcgc_jax.errors import warn
 
 
 class Pairs(NamedTuple):
@@ -60,9 +58,7 @@ def pair_table(
         if new.all():
             table.fail(f"no id is among the edges', such as {example!r}", row, ends[side])
         count = new.any(axis=0).sum()
-        _log.warning(
-            "%s: %d pairs name a node with no edge, such as %r", table.name, count, example
-        )
+        warn(f"{table.name}: {count:,} pairs name a node with no edge, such as {example!r}")
     labels = masks = None
     if "label" in table.roles:
         labels = label_codes(table, table.roles["label"], BINARY)

@@ -11,7 +11,7 @@ from typing import Any
 from dcgc_jax.data.tables.cells import plain
 from dcgc_jax.data.tables.delimited import read_delimited
 from dcgc_jax.data.tables.lazy import load, pl
-from dcgc_jax.data.tables.table import HEAD, Table, TableKind, is_index, tidy
+from dcgc_jax.data.tables.table import HEAD, Columns, Table, TableKind, is_index, option, tidy
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import check_size, reading
 from dcgc_jax.validation import limits
@@ -24,10 +24,27 @@ _Found = tuple[list[str], list["pl.Series"], list[int]]  # The header, the colum
 
 
 def is_table(value: object) -> bool:
-    """Whether `value` is a pandas, Polars or Arrow table, or a pandas Series. Imports nothing."""
+    """Whether `value` is a pandas, Polars or Arrow table. Imports nothing."""
     kinds = {f"{c.__module__.partition('.')[0]}.{c.__name__}" for c in type(value).__mro__}
-    tables = "pandas.DataFrame pandas.Series polars.DataFrame polars.LazyFrame pyarrow.Table"
+    tables = "pandas.DataFrame polars.DataFrame polars.LazyFrame pyarrow.Table"
     return not kinds.isdisjoint(tables.split())
+
+
+def is_source(value: object) -> bool:
+    """Whether `value` is a path or a table."""
+    return isinstance(value, str | os.PathLike) or is_table(value)
+
+
+def has_any(source: Source, roles: tuple[str, ...], columns: Columns) -> bool:
+    """Whether `source` is a path, or a table in which a column has one of these roles."""
+    if not is_table(source):
+        return is_source(source)
+    import narwhals.stable.v2 as nw
+
+    load()
+    names = source.columns if hasattr(source, "iloc") else nw.from_native(source).collect_schema()
+    kind = TableKind("", "", roles, (), columns, lambda *_: True)
+    return bool(kind.roles(list(map(str, names))))
 
 
 def file_format(source: Source) -> str | None:
@@ -42,8 +59,10 @@ def open_table(source: Source, layout: TableKind) -> Table:
     """Read a table that is laid out as `layout` says."""
     by_node, kind = "node" in layout.required, file_format(source)
     what, limit = ("nodes", limits.MAX_NODES) if by_node else ("edges", limits.MAX_EDGES)
+    if not is_source(source):
+        raise InputError(f"{layout.name} must be a path or a table, got {type(source).__name__}")
     if kind is None:
-        table = from_columns(layout.name, layout, *_from_memory(source, layout))
+        table = from_columns(layout.name, layout, *_from_memory(source))
     elif kind == "parquet":
         table = from_columns(str(source), layout, *_from_parquet(Path(source), what, limit))
     else:
@@ -55,7 +74,7 @@ def open_table(source: Source, layout: TableKind) -> Table:
             table.fail(f"cannot be both the {role} and something else", column=i)
         if layout.positional and names[i] and names.count(names[i]) > 1:
             table.fail(f"two columns named {table.header[i]!r}")
-    if by_node and not layout.own.node and len(table) > 2:
+    if by_node and not layout.own.demands("node") and len(table) > 2:
         _check_row_numbers(table)
     return table
 
@@ -78,7 +97,7 @@ def from_columns(
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{name}: a column holds neither text nor numbers ({error})") from error
     places = pl.int_range(len(frame), dtype=pl.UInt32, eager=True)
-    numbered = "node" in layout.required and "node" not in roles and not (layout.own.node or index)
+    numbered = "node" in layout.required and not ("node" in roles or layout.own.node or index)
     if numbered:
         roles["node"] = len(header)
     if cause := layout.absent(roles) if header else "has no columns":
@@ -106,20 +125,27 @@ def _check_row_numbers(table: Table) -> None:
         named = plain(table.header[i]).endswith(("id", "name", "key", "user"))
         leads = i == others[0] and len(others) + len(table.roles) > 2
         if (named or leads) and table.may_be_ids(i):
-            table.fail("may hold the ids; name it 'node', or give --node-column", column=i)
+            table.fail(f"may hold the ids; name it 'node', or give {option('node')}", column=i)
 
 
 def _from_parquet(path: Path, what: str, limit: int) -> _Found:
+    import pyarrow
+    from pyarrow import parquet
+
     with reading(path), path.open("rb") as stream:  # So that Polars sees no pattern and no URL.
         check_size(path, "bytes", path.stat().st_size, limits.MAX_BYTES)
         try:
-            scan = pl.scan_parquet(stream)
-            rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-            check_size(path, what, rows, limit)
-            check_size(path, "unpacked bytes", 8 * rows * width, limits.MAX_BYTES)
-            frame = scan.collect()
-            notes = json.loads(pl.read_parquet_metadata(stream).get("pandas", "{}"))
+            facts = parquet.read_metadata(stream)
+            check_size(path, what, rows := facts.num_rows, limit)
+            groups = map(facts.row_group, range(facts.num_row_groups))
+            chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+            size = sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks)
+            check_size(path, "unpacked bytes", size, limits.MAX_BYTES)
+            stream.seek(0)
+            frame = pl.read_parquet(stream)
+            notes = json.loads((facts.metadata or {}).get(b"pandas", "{}"))
         except (
+            pyarrow.ArrowException,
             pl.exceptions.PolarsError,
             pl.exceptions.PanicException,
             json.JSONDecodeError,
@@ -137,21 +163,13 @@ def _from_parquet(path: Path, what: str, limit: int) -> _Found:
     return header, columns, index
 
 
-def _from_memory(source: Source, layout: TableKind) -> _Found:
+def _from_memory(source: Source) -> _Found:
     import narwhals.stable.v2 as nw
 
     load()
-    if not is_table(source):
-        kind = type(source).__name__
-        raise InputError(
-            f"{layout.name} must be a path or a pandas, Polars or Arrow table, got {kind}"
-        )
     if not hasattr(source, "iloc"):
         frame = nw.from_native(source).lazy().collect().to_polars()
         return frame.columns, frame.get_columns(), []
-    if source.ndim == 1:  # Whatever its name, a Series holds the one thing that was asked for.
-        usual = "logit" if source.name is None else source.name
-        source = source.to_frame(layout.own.label or "label" if layout.name == "labels" else usual)
     names = ["" if name is None else str(name) for name in source.index.names]
     bounds = [getattr(source.index, bound, None) for bound in ("start", "step")]
     if names == [""] and bounds == [0, 1]:  # The index that pandas gives to rows without ids.
@@ -161,7 +179,7 @@ def _from_memory(source: Source, layout: TableKind) -> _Found:
     for cells in levels + [cells for _, cells in source.items()]:
         try:
             columns.append(nw.from_native(cells.rename(""), series_only=True).to_polars())
-        except (TypeError, ValueError, ImportError, OverflowError):  # Such as ids of mixed types.
+        except (TypeError, ValueError, OverflowError):  # Such as ids of mixed types.
             texts = [None if gone else str(c) for c, gone in zip(cells, cells.isna(), strict=True)]
             columns.append(pl.Series(texts, dtype=pl.String))
     return names + list(map(str, source.columns)), columns, list(range(len(names)))

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, NoReturn, SupportsInt
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from dcgc_jax.data.tables.cells import plain
 from dcgc_jax.data.tables.lazy import pl
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.ids import BLANKS
 
 HEAD = 100
@@ -33,11 +32,12 @@ NAMES = {
 # The columns in which pandas, Polars, Arrow and R leave an index.
 _INDEX = re.compile(r"Unnamed: ?0(\.\d+)*|(row_?)?index|level_\d|__index_level_\d__|row_nr|\.{3}1")
 
-_log = logging.getLogger("dcgc_jax")
-
 
 class Columns(NamedTuple):
-    """A user's own names for columns; None for the usual ones."""
+    """A user's own names for columns; None for the usual ones.
+
+    The roles in `inherited` got their names at an earlier fit, so a table may lack those.
+    """
 
     node: str | None = None
     label: str | None = None
@@ -47,10 +47,22 @@ class Columns(NamedTuple):
     weight: str | None = None
     scores: Sequence[str] | None = None
     group: str | None = None
+    inherited: Collection[str] = ()
 
     def of(self, role: str) -> str | None:
         """The name of a role's column. That of a link model's logit is the first of `scores`."""
         return self.scores[0] if role == "logit" and self.scores else getattr(self, role, None)
+
+    def demands(self, role: str) -> bool:
+        """Whether the table must have the column that is named for this role."""
+        return bool(self.of(role)) and role.replace("logit", "scores") not in self.inherited
+
+
+def option(role: str) -> str:
+    """How a user names a role's column."""
+    if role in ("logit", "scores"):
+        return "--score-columns (in Python, columns={'scores': […]})"
+    return f"--{role}-column (in Python, columns={{{role!r}: …}})"
 
 
 USUAL = Columns()
@@ -63,7 +75,7 @@ class TableKind(NamedTuple):
         name: What messages call such a table if it is no file.
         usage: Its header, as messages show it.
         required, optional: Its roles.
-        own: The user's names. A role that has one is required.
+        own: The user's names.
         is_data: Whether a line's cells, given the roles' positions, are a row of data.
         positional: The roles' order in a file without a header, if there may be none.
     """
@@ -80,28 +92,28 @@ class TableKind(NamedTuple):
         """The position of each role that is there. Ids default to the column `index`."""
         names, found = [plain(name) for name in header], {}
         for role in self.required + self.optional:
-            own = self.own.of(role)
-            accepted = [plain(own)] if own else NAMES.get(role, [plain(role)])
+            own, demanded = self.own.of(role), self.own.demands(role)
+            accepted = [plain(own)] if own else []
+            accepted += [] if demanded else NAMES.get(role, [plain(role)])
             if own and own in header:
                 found[role] = header.index(own)
             elif name := next((name for name in accepted if name in names), None):
                 found[role] = names.index(name)
-            elif role == "node" and index is not None and not own:
+            elif role == "node" and index is not None and not demanded:
                 found[role] = index
         return found
 
     def has_own(self) -> bool:
         """Whether the user named any of this table's columns."""
-        return any(map(self.own.of, self.required + self.optional))
+        return any(map(self.own.demands, self.required + self.optional))
 
     def absent(self, roles: dict[str, int]) -> str | None:
         """What to say if a required role has no column."""
         for role in self.required + self.optional:
-            own = self.own.of(role)
-            if role not in roles and (own or role in self.required):
-                option = "--score-columns" if role == "logit" else f"--{role}-column"
-                usual = f"expected the header {self.usage}, or {option}"
-                return f"no column {own!r} for {option}" if own else usual
+            if role not in roles and self.own.demands(role):
+                return f"no column {self.own.of(role)!r} for {option(role)}"
+            if role not in roles and role in self.required:
+                return f"expected the header {self.usage}, or {option(role)}"
         return None
 
 
@@ -172,6 +184,12 @@ class Table:
             cells = cells.cast(pl.Int64)
         return cells.cast(pl.String)
 
+    def filled(self, column: int, what: str) -> pl.Series:
+        """`text`, which no row may lack."""
+        if (cells := self.text(column)).has_nulls():
+            self.fail(f"the {what} is missing", cells.is_null().arg_true()[0], column)
+        return cells
+
     def head(self, column: int) -> list[str]:
         """The filled cells among a column's first rows."""
         return self.columns[column].head(HEAD).cast(pl.String).drop_nulls().to_list()
@@ -192,14 +210,24 @@ class Table:
                 self.fail(str(error), cells.index_of(cell), column)
         return np.array(cells.replace_strict(codes, return_dtype=pl.Int32), np.int32)
 
+    def skip(self, column: int) -> None:
+        """Say that a column is not read."""
+        warn(f"{self.name}: ignoring column {column + 1} ({self.header[column]!r})")
+
     def ignore(self, columns: list[int], role: str, fits: Callable[[str], bool]) -> None:
         """Pass over columns, unless one may be the absent `role` under an unknown name."""
         for i in columns:
             if (cells := self.head(i)) and role not in self.roles and all(map(fits, cells)):
-                cause = f"may hold the {role}; name it '{role}', give --{role}-column or remove it"
+                cause = f"may hold the {role}; name it '{role}', remove it, or give {option(role)}"
                 self.fail(cause, column=i)
             if cells:
-                _log.warning("%s: ignoring column %d (%r)", self.name, i + 1, self.header[i])
+                self.skip(i)
+
+
+def entries(path: object, role: str, values: np.ndarray) -> Table:
+    """An array's entries as a table of one column."""
+    places = pl.int_range(len(values), dtype=pl.UInt32, eager=True)
+    return Table(str(path), [role], [pl.Series(values)], {role: 0}, places, "entry")
 
 
 def tidy(frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,19 +2,16 @@
 
 import io
 import json
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.storage.streams import File, open_binary
-
-_log = logging.getLogger("dcgc_jax")
 
 
 def read_utf8(path: File) -> bytes:
-    """A text file as UTF-8. It may be gzipped, and in UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """A text file, gzipped or not, as UTF-8 with line feeds. It may be Unicode or Windows-1252."""
     from charset_normalizer import from_bytes
 
     if isinstance(path, Path) and path.exists() and not path.is_file():
@@ -26,16 +23,14 @@ def read_utf8(path: File) -> bytes:
     # An empty sample turns the guesses about language off: the first valid encoding wins.
     encodings = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
     match = from_bytes(data, 1, 0, cp_isolation=encodings, preemptive_behaviour=False).best()
-    if match is not None and (match.bom or match.encoding != "utf_8"):
-        data = str(match).encode()
-    if match is None or b"\0" in data:
+    if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path}: damaged, or not text, as a spreadsheet is; save it as UTF-8 CSV")
     if match.encoding == "cp1252":
-        _log.warning("%s is not UTF-8; reading it as Windows-1252", path)
-    return data
+        warn(f"{path} is not UTF-8; reading it as Windows-1252")
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).encode()
 
 
 @contextmanager
 def open_lines(path: File) -> Iterator[Iterator[str]]:
     """The lines of a file that `read_utf8` reads."""
-    yield io.TextIOWrapper(io.BytesIO(read_utf8(path)), "utf-8", newline="")
+    yield io.TextIOWrapper(io.BytesIO(read_utf8(path)), "utf-8")
