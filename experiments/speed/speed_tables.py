@@ -10,7 +10,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from dcgc_jax.data.tables import read_edges
@@ -44,10 +43,6 @@ def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> None:
             frame = frame.drop(end).rename({"index": end})
         return frame
 
-    def pandas_read() -> list[np.ndarray]:
-        frame, nodes = getattr(pd, f"read_{kind}")(path), pd.Index(ids)
-        return [nodes.get_indexer(frame[end]) for end in ENDS]
-
     def polars_write() -> None:
         names = pl.Series(ids)
         columns = dict(zip(ENDS, map(names.gather, ends), strict=True)) | {"weight": weights}
@@ -58,8 +53,6 @@ def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> None:
         "Polars read": polars_read,
         "write": lambda: write_columns(out, header, [*(Coded(ids, end) for end in ends), weights]),
         "Polars write": polars_write,
-        "pandas read": pandas_read,
-        "pandas read, no join": lambda: getattr(pd, f"read_{kind}")(path),
     }
     times = {name: seconds(job, repeats) for name, job in jobs.items()}
     ratio = (times["read"] + times["write"]) / (times["Polars read"] + times["Polars write"])

@@ -20,6 +20,8 @@ from dcgc_jax.data.tables.write import Coded, to_frame, write_columns
 from dcgc_jax.errors import CalibrationWarning, InputError
 from dcgc_jax.validation import limits
 
+pytestmark = pytest.mark.filterwarnings("ignore::dcgc_jax.CalibrationWarning")
+
 NODES, NUMBERS = Names(["007", "b", "c"]), Names([10, 0, 1])
 N = 60
 RNG = np.random.default_rng(0)

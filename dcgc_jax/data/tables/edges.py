@@ -170,9 +170,8 @@ def _typed(
     relations = _relations(table)
     node_type = types[0] if node_type is None and len(types) == 1 else node_type
     if nodes is not None and node_type not in types:
-        table.fail(
-            f"--node-type (in Python, node_type) must say which of {types} has the scores, got {node_type!r}"
-        )
+        cause = f"must say which of {types} has the scores, got {node_type!r}"
+        table.fail(f"--node-type (in Python, node_type) {cause}")
     ids = {kind: nodes if nodes and kind == node_type else Names(()) for kind in types}
     ends = np.empty((2, len(table)), np.int32)
     for relation, rows in relations.items():
