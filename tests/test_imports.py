@@ -18,7 +18,7 @@ LAYERS = [
     ("graph",),
     ("problem",),
     ("metrics", "conformal"),
-    ("models",),
+    ("evaluation", "models"),
     ("parallel",),
     ("calibrators",),
     ("interop", "data"),

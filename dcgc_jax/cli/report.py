@@ -6,7 +6,10 @@ from typing import Annotated
 from typer import Argument, Option, echo
 
 from dcgc_jax.benchmark.results import KIND, load_results
+from dcgc_jax.display.html import FILE_NAME
 from dcgc_jax.display.text import printable
+from dcgc_jax.evaluation.verdict import judge as judge_own
+from dcgc_jax.report import own_model
 from dcgc_jax.report.benchmark.boards import arrange
 from dcgc_jax.report.benchmark.leaderboard import headline
 from dcgc_jax.report.contents import read_cells
@@ -27,7 +30,7 @@ def save_report(results: Results, out: str | Path) -> None:
 
 def report(
     results: Annotated[
-        str, Argument(metavar="DIR", help="The --out folder of a run, or its results.json.")
+        str, Argument(metavar="DIR", help="The --out folder of any command, or its results.json.")
     ],
     out: Annotated[
         str | None, Option(help="The folder to write in.  [default: beside the results]")
@@ -35,7 +38,14 @@ def report(
 ) -> None:
     """Write a finished run's report.html and tables, and print its verdicts."""
     file = results_file(results)
-    if read_json(file).get("kind") == KIND:
+    if (kind := read_json(file).get("kind")) in own_model.KINDS:
+        from dcgc_jax.evaluation.page import write_report
+
+        loaded = own_model.load_results(file, kind)
+        echo(f"Wrote {write_report(loaded, Path(out or file.parent) / FILE_NAME)}", err=True)
+        echo(printable(judge_own(loaded).headline))
+        return
+    if kind == KIND:
         loaded = load_results(file)
         verdicts = [headline(board) for board in arrange([loaded])]
     else:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dcgc_jax.display.plots import shortened
+
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
@@ -24,10 +26,12 @@ class Group(NamedTuple):
     panels: list[Panel]
 
 
-def panel(title: str, plot: Callable[..., Axes], data: Any, rows: int = 0, **more: Any) -> Panel:
+def panel(
+    title: str, plot: Callable[..., Axes], data: Any, rows: int = 0, wide: float = 5.4, **more: Any
+) -> Panel:
     """Draw one plot. Margins are set by hand, since a layout engine would draw it twice more."""
-    width, height = (5.4, 0.9 + 0.26 * rows) if rows else (3.8, 3.2)
-    left = min(0.3 + 0.075 * max(map(len, data)), 2.8) if rows else 0.62
+    width, height = (wide, 0.9 + 0.26 * rows) if rows else (3.8, 3.2)
+    left = 0.3 + 0.075 * max(len(shortened(name)) for name in data) if rows else 0.62
     bottom = 0.5 if rows else 0.62
     figure = Figure(figsize=(width, height))
     box = left / width, bottom / height, 1 - (left + 0.16) / width, 1 - (bottom + 0.1) / height

@@ -18,7 +18,7 @@ from dcgc_jax.validation.settings import check_count
 _NORMAL_FROM = 128
 
 
-def _mean_deviation(mean: jax.Array, variance: jax.Array) -> jax.Array:
+def mean_deviation(mean: jax.Array, variance: jax.Array) -> jax.Array:
     """E|S − mean| for binomial counts S with these moments, each of shape [B].
 
     De Moivre's formula is 2 (n − m) p P(S = m), with m = floor(mean). It is written in terms of
@@ -44,7 +44,7 @@ def moment_terms(rows: Outcomes) -> tuple[Array, Array, Array]:
 
 def floor_from_sums(hits: jax.Array, misses: jax.Array, variance: jax.Array) -> jax.Array:
     """The noise floor from each bin's sums of the :func:`moment_terms`."""
-    return _mean_deviation(jnp.minimum(hits, misses), variance).sum() / (hits + misses).sum()
+    return mean_deviation(jnp.minimum(hits, misses), variance).sum() / (hits + misses).sum()
 
 
 @functools.partial(jax.jit, static_argnames="n_bins")

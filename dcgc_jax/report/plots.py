@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from dcgc_jax.display.plots import (
     BLUE,
     GREEN,
-    GREY,
     INK,
     ORANGE,
     as_text,
@@ -20,6 +19,7 @@ from dcgc_jax.display.plots import (
     columns,
     finish,
     name_rows,
+    plot_intervals,
     plot_reliability,
 )
 
@@ -150,11 +150,5 @@ def plot_scores(ax: Axes, values: Mapping[str, Any], *, xlabel: str, color: Any 
 
 def plot_differences(ax: Axes, differences: Mapping[str, tuple[float, float | None]]) -> Axes:
     """For each name, a (mean, margin) difference in ECE, coloured if its interval excludes 0."""
-    ax.axvline(0, color=INK, linewidth=1)
-    for row, (mean, margin) in enumerate(differences.values()):
-        clear = margin is not None and abs(mean) > margin
-        colour = GREY if not clear else GREEN if mean < 0 else ORANGE
-        x = 100 * (mean + (margin or 0) * np.array([-1, 0, 1]))
-        ax.plot(x, [row] * 3, "o-", markevery=[1], color=colour, markersize=5, linewidth=2)
-    name_rows(ax, list(differences))
-    return finish(ax, "Δ ECE in points (left is better)", "")
+    xlabel = "Δ ECE in points (left is better)"
+    return plot_intervals(ax, list(differences), intervals=differences.values(), xlabel=xlabel)
