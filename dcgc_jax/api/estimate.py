@@ -2,26 +2,28 @@
 
 from dataclasses import dataclass, field, replace
 
-import jax
 import numpy as np
-from scipy.special import softmax
 
 from dcgc_jax.api import programs
+from dcgc_jax.api.sampling import Sampling
 from dcgc_jax.calibrators import Calibrator, Problem
 from dcgc_jax.errors import InputError
-from dcgc_jax.metrics import accuracy, brier, ece, ece_noise_floor, nll
+from dcgc_jax.evaluation.sample import forecasts, make_sample
+from dcgc_jax.evaluation.scores import as_reported, compare
 from dcgc_jax.problem.numerics import namespace
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """Scores on the validation nodes, each predicted by a fit that never saw its label.
+    """Scores on the validation rows, each predicted by a fit that never saw its label.
 
     Attributes:
-        before: `ece`, `ece_floor`, `nll`, `brier` and `accuracy` of the uncalibrated model.
+        before: `ece`, `ece_floor`, `nll`, `brier` and `accuracy` of the uncalibrated model. With
+            sigmoids or two uneven classes also the `rare_ece`, `rare_ece_floor` and
+            `average_precision` of the rare class's probability.
         after: The same for the held-out calibrated predictions.
         note: A sentence that says how the numbers came about.
-        probs: [V, K] those predictions, for the V validation nodes in node order.
+        probs: Those predictions, for the V validation rows in order: [V, K], or [V] if binary.
     """
 
     before: dict[str, float]
@@ -30,15 +32,12 @@ class Estimate:
     probs: np.ndarray = field(repr=False)
 
 
-@jax.jit
-def _scores(probs: jax.Array, labels: jax.Array) -> dict[str, jax.Array]:
-    scores = {metric.__name__: metric(probs, labels) for metric in (ece, nll, brier, accuracy)}
-    return scores | {"ece_floor": ece_noise_floor(probs)}
-
-
-def scores(probs: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """The metrics of a report, over all rows."""
-    return {name: float(value) for name, value in _scores(probs, labels).items()}
+def scores(probs: np.ndarray, labels: np.ndarray, rates: np.ndarray | None = None) -> dict:
+    """The metrics of [n, K] `probs`, with the classes weighted to any `rates`."""
+    sample = make_sample(labels, probs.shape[1], rates)
+    found = compare({"after": forecasts(probs, sample)}, sample.row, ranking=sample.focus is not None)
+    own = as_reported(found["after"], probs, sample)
+    return {name: x for name, x in own.items() if not name.endswith(("limit", "forecast"))}
 
 
 def without(problem: Problem, nodes: np.ndarray) -> Problem:
@@ -51,10 +50,10 @@ def without(problem: Problem, nodes: np.ndarray) -> Problem:
 
 
 def cross_validate(
-    calibrator: Calibrator, problem: Problem, seed: int, keep: bool, n_fold: int
+    calibrator: Calibrator, problem: Problem, seed: int, keep: bool, n_fold: int, sampling: Sampling
 ) -> Estimate:
-    """Fit once per fold of the validation nodes, and score the pooled held-out predictions."""
-    nodes = np.flatnonzero(problem.val_mask)
+    """Fit once per fold of the validation rows, and score the pooled held-out predictions."""
+    nodes, target = np.flatnonzero(problem.val_mask), problem.target
     if isinstance(n_fold, bool) or not isinstance(n_fold, int | np.integer) or n_fold < 2:
         raise InputError(f"n_fold must be an integer of at least 2, got {n_fold!r}")
     if len(nodes) < 2:
@@ -64,7 +63,14 @@ def cross_validate(
     logits, labels = np.asarray(problem.logits)[nodes], np.asarray(problem.labels)[nodes]
     probs = np.empty_like(logits)
     for held in (fold == i for i in range(n_fold)):
-        _, outputs = programs.fit(calibrator, seed, without(problem, nodes[held]), keep)
-        probs[held] = outputs.probs[nodes[held]]
-    note = f"Estimated by {n_fold}-fold cross-validation on the {len(nodes)} validation nodes."
-    return Estimate(scores(softmax(logits, axis=1), labels), scores(probs, labels), note, probs)
+        _, fitted, _ = programs.fit(calibrator, seed, without(problem, nodes[held]))
+        probs[held] = programs.finish(fitted[nodes[held]], logits[held], target, keep)[0]
+    rates = sampling.rates(target)
+    before, after = (scores(own, labels, rates) for own in (target.probs(logits), probs))
+    note = f"Estimated by {n_fold}-fold cross-validation on the {len(nodes)} validation nodes"
+    if sampling.wanted is not None:
+        whose = "base_rate" if sampling.given else "the class shares that the others seem to have"
+        note += f", weighted to {whose}"
+    if sampling.unlike:
+        note += f". It need not hold for the other nodes, which differ in {sampling.unlike}"
+    return Estimate(before, after, f"{note}.", probs[:, 0] if probs.shape[1] == 1 else probs)

@@ -1,25 +1,32 @@
-"""A fitted calibrator, and applying it to new logits or a grown graph."""
+"""A fitted calibrator: saving it, applying it, and updating it."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dcgc_jax.api import programs
-from dcgc_jax.api.outputs import Calibrated
-from dcgc_jax.api.storage import Record, read_calibrator, write_calibrator
+from dcgc_jax.api.adjustment import after, fit_adjustment
+from dcgc_jax.api.applying import calibrated_logits, fitting_subject
+from dcgc_jax.api.drift import Standing
+from dcgc_jax.api.outputs import Calibrated, outputs
+from dcgc_jax.api.record import Record, belonging_to
+from dcgc_jax.api.sampling import check_sampling
+from dcgc_jax.api.storage import read_calibrator, write_calibrator
 from dcgc_jax.api.subject import Subject, make_subject
 from dcgc_jax.calibrators import Calibrator, get_calibrator
-from dcgc_jax.data.tables.names import key
-from dcgc_jax.errors import InputError, warn
+from dcgc_jax.calibrators.base import Trust
+from dcgc_jax.calibrators.platt import Affine
+from dcgc_jax.errors import InputError, noting_warnings
 from dcgc_jax.interop.named import as_texts, by_rows, check_class_order
-from dcgc_jax.validation.alignment import is_shuffled
+from dcgc_jax.interop.typed import is_typed
+from dcgc_jax.validation.alignment import Aligned, find_rows, is_shuffled
 from dcgc_jax.validation.ids import as_names
-from dcgc_jax.validation.labels import Known
-
-_SUSPICIOUS_DROP = 0.25  # in accuracy on the known nodes
+from dcgc_jax.validation.labels import Known, check_all_labels, check_known
+from dcgc_jax.validation.masks import check_rows
+from dcgc_jax.validation.tasks import check_base_rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,11 @@ class FittedCalibrator:
     def method(self) -> str:
         """The method's name."""
         return self._record.method
+
+    @property
+    def task(self) -> str:
+        """`multiclass`, `binary` or `multilabel`."""
+        return self._record.task
 
     @property
     def class_names(self) -> tuple[str, ...] | None:
@@ -80,8 +92,11 @@ class FittedCalibrator:
         model: Any = None,
         probabilities: bool = False,
         node_ids: Sequence[object] | None = None,
+        nodes: Any = None,
+        labels: Any = None,
+        features: Any = None,
     ) -> Calibrated:
-        """Calibrate new logits, on the same graph or a changed one, without fitting again.
+        """Calibrate new logits, on the same graph or another, without fitting again.
 
         Args:
             graph: As for `calibrate`; with features if the fit used them.
@@ -91,77 +106,134 @@ class FittedCalibrator:
             node_ids: [N] the nodes' names, to match with those given to `save`. By default, a
                 DataFrame's index or a NetworkX graph's nodes, if the fit had such names too.
                 Otherwise the old nodes must keep their numbers and new nodes follow.
+            nodes: Row numbers, or a mask. The result has just those rows, in that order.
+            labels: All the labels that are known now, negative where unknown. They replace the
+                stored ones. No row's result reads its own label.
+            features: As for `calibrate`.
         """
+        with noting_warnings():
+            graph, named = by_rows(graph, logits, labels=labels, features=features)
+            labels, features = named.columns
+            subject, node_ids = self._read(
+                graph, named, logits, model, probabilities, node_ids, features
+            )
+            if nodes is not None:
+                nodes = find_rows("nodes", nodes, named.ids, by_id=False)
+            return self._apply(subject, node_ids, nodes, labels)
+
+    def update(
+        self,
+        graph: Any,
+        labels: Any,
+        mask: Any,
+        *,
+        logits: Any = None,
+        model: Any = None,
+        probabilities: bool = False,
+        node_ids: Sequence[object] | None = None,
+        features: Any = None,
+        base_rate: Any = None,
+    ) -> "FittedCalibrator":
+        """A new calibrator that belongs to this graph, adapted to a few fresh labels.
+
+        It stays near the old one as far as the labels are few. Other arguments are as for `apply`.
+
+        Args:
+            labels: As for `calibrate`. Those outside `mask` are never read.
+            mask: The rows with fresh labels, which the model was not trained on.
+            base_rate: As for `calibrate`; by default, the one that the fit was given.
+        """
+        graph, named = by_rows(graph, logits, labels=labels, mask=mask, features=features)
+        labels, mask, features = named.columns
+        subject, node_ids = self._read(
+            graph, named, logits, model, probabilities, node_ids, features
+        )
+        return self._update(subject, node_ids, labels, mask, base_rate)
+
+    def _read(
+        self,
+        graph: Any,
+        named: Aligned,
+        logits: Any,
+        model: Any,
+        probabilities: bool,
+        node_ids: Any,
+        features: Any,
+    ) -> tuple[Subject, Any]:
+        """The checked subject, and its rows' ids if they are to be matched with the stored ones."""
         record = self._record
         if record.has_model and model is None:
             raise InputError(
                 f"this {record.method!r} calibrator was fitted with a model, so it needs one here "
                 "too; fit on logits alone to apply it to logits alone"
             )
-        graph, named = by_rows(graph, logits)
         check_class_order(named.classes, record.class_names)
         if node_ids is None and (record.node_ids or is_shuffled(named.ids)):
             node_ids = as_texts(named.ids)
-        n_node = record.n_node if node_ids is None else len(node_ids)
-        subject = make_subject(graph, logits, model, probabilities, n_node)
-        self._check_fits(subject)
-        rows = self._find_rows(len(subject.logits), node_ids)
-        known = self._known(len(subject.logits), rows)
-        calibrator, given = self._calibrator, (record.has_model, record.n_feature > 0)
-        problem = subject.problem(known, calibrator.eager, *given)
-        problem = replace(problem, has_train=bool(record.trained.any()))
-        self._warn_if_moved(subject.logits, rows)
-        outputs = programs.predict(calibrator, self.state, problem, record.keep_predictions)
-        return Calibrated(*outputs, programs.explain(calibrator, self.state), subject.graph)
+        subject = make_subject(
+            graph,
+            logits,
+            model,
+            probabilities,
+            record.task,
+            n_node=record.n_node if node_ids is None else len(node_ids),
+            features=features,
+            node_type=record.node_type if is_typed(graph) else None,
+        )
+        return fitting_subject(record, self._calibrator, subject), node_ids
 
-    def _check_fits(self, subject: Subject) -> None:
-        record, n_class = self._record, subject.logits.shape[1]
-        if n_class != record.n_class:
-            raise InputError(
-                f"the calibrator was fitted on {record.n_class} classes, but logits has {n_class}"
-            )
-        if record.n_feature and subject.n_feature != record.n_feature:
-            raise InputError(
-                f"the calibrator was fitted with {record.n_feature} node features, "
-                f"but the graph has {subject.n_feature or 'none'}"
-            )
-        if record.has_model and subject.model and subject.model.ignores_weights():
-            raise InputError("model ignores its edge multipliers, unlike the one that was fitted")
+    def _adjustment(self, standing: Standing) -> Affine | None:
+        """What was learnt on one graph is not carried to another that looks different."""
+        return None if standing.foreign and standing.gaps else self._record.adjustment
 
-    def _find_rows(self, n_node: int, node_ids: Sequence[object] | None) -> np.ndarray:
-        """Where each labelled node is now; −1 if it is gone."""
-        record = self._record
-        if node_ids is None:  # a smaller graph has not grown from the old one
-            return record.rows if n_node >= record.n_node else np.full_like(record.rows, -1)
-        row = {key(name): i for i, name in enumerate(as_names("node_ids", node_ids, n_node))}
-        old_ids = record.node_ids or map(str, record.rows)
-        return np.array([row.get(key(name), -1) for name in old_ids])
-
-    def _known(self, n_node: int, rows: np.ndarray) -> Known:
-        found = rows >= 0
-        labels, train = np.full(n_node, -1, np.int32), np.zeros(n_node, bool)
-        labels[rows[found]] = self._record.labels[found]
-        train[rows[found]] = self._record.trained[found]
-        return Known(labels, train, (labels >= 0) & ~train)
-
-    def _warn_if_moved(self, logits: np.ndarray, rows: np.ndarray) -> None:
-        record, found = self._record, rows >= 0
-        hits = logits[rows[found]].argmax(1) == record.labels[found]
-        dropped = len(hits) >= 20 and hits.mean() < record.accuracy - _SUSPICIOUS_DROP
-        if found.all() and not dropped:
-            return
-        if "labels" not in self._calibrator.reads:
-            return
-        if dropped:
-            warn(
-                f"the logits get {hits.mean():.0%} of the stored labels right, down from "
-                f"{record.accuracy:.0%} at the fit; check the order of the nodes and the classes"
+    def _apply(self, subject: Subject, node_ids: Any, nodes: Any, labels: Any) -> Calibrated:
+        record, calibrator = self._record, self._calibrator
+        rows = None if nodes is None else check_rows("nodes", nodes, len(subject.logits))
+        if labels is not None:
+            labels = check_all_labels(labels, subject.logits.shape, record.task)
+        with noting_warnings() as noted:
+            standing = Standing(record, subject, node_ids)
+            logits, weights = calibrated_logits(
+                calibrator, self.state, record, subject, standing, rows, labels
             )
-        if not found.all():
-            warn(
-                f"{self.method!r} uses the labelled nodes of its fit, but {(~found).sum()} of "
-                f"those {len(found)} cannot be found in this graph; it goes on without them"
-            )
+            if adjustment := self._adjustment(standing):
+                logits = adjustment(logits)
+            raw = subject.logits if rows is None else subject.logits[rows]
+            probs, logits = programs.finish(logits, raw, subject.target, record.keep_predictions)
+            drift = standing.drift(probs, "labels" in calibrator.reads)
+        explanation = programs.explain(calibrator, self.state)
+        fields = outputs(subject, probs, logits, weights, explanation, noted)
+        return Calibrated(**fields | {"_raw": raw}, drift=drift, _rows=rows)
+
+    def _update(
+        self, subject: Subject, node_ids: Any, labels: Any, mask: Any, base_rate: Any
+    ) -> "FittedCalibrator":
+        record, target, shape = self._record, subject.target, subject.logits.shape
+        fresh = check_known(labels, None, mask, shape, record.task, "mask")
+        base_rate = check_base_rate(base_rate, record.task, shape[1])
+        base_rate = record.base_rate if base_rate is None else base_rate
+        standing = Standing(record, subject, node_ids)
+        stored, places = standing.known(np.arange(shape[0]), None)
+        if (rows := np.flatnonzero(fresh.val_mask & ~stored.train_mask)).size == 0:
+            raise InputError("mask holds only nodes that the model was trained on")
+        merged = np.where(fresh.labels >= 0, fresh.labels, stored.labels)
+        label_free = bool((standing.trust(None)[rows] == Trust.NONE).mean() > 0.5)
+        known = Known(merged, stored.train_mask, target.known(merged) & ~stored.train_mask)
+        places = None if places is None else standing.known(np.arange(shape[0]), merged)[1]
+        ids = None if node_ids is None else list(as_names("node_ids", node_ids, shape[0]))
+        new = record._replace(
+            **belonging_to(subject, known, places, ids), label_free=label_free, base_rate=base_rate
+        )
+        own = Standing(new, subject, node_ids)
+        logits, _ = calibrated_logits(self._calibrator, self.state, new, subject, own, rows)
+        earlier = self._adjustment(standing) if label_free == record.label_free else None
+        sampled = fresh._replace(val_mask=fresh.val_mask & ~stored.train_mask)
+        sampling = check_sampling(subject, sampled, base_rate)
+        adjustment = fit_adjustment(
+            target, earlier(logits) if earlier else logits, merged[rows], sampling.offset(target)
+        )
+        new = new._replace(adjustment=after(earlier, adjustment))
+        return FittedCalibrator(self.state, new, self._calibrator)
 
 
 def load_calibrator(path: str | os.PathLike[str]) -> FittedCalibrator:

@@ -9,18 +9,23 @@ import numpy as np
 from dcgc_jax.api import needs, programs
 from dcgc_jax.api.estimate import Estimate, cross_validate
 from dcgc_jax.api.fitted import FittedCalibrator
-from dcgc_jax.api.outputs import Calibrated
-from dcgc_jax.api.storage import Record
+from dcgc_jax.api.outputs import Calibrated, outputs
+from dcgc_jax.api.record import Record, belonging_to
+from dcgc_jax.api.sampling import Sampling, check_sampling
 from dcgc_jax.api.subject import Subject, check_model, make_subject
-from dcgc_jax.calibrators import Calibrator, Problem
+from dcgc_jax.calibrators import Calibrator, Problem, get_calibrator
+from dcgc_jax.calibrators.auto.sample import places
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
-from dcgc_jax.errors import InputError, warn
+from dcgc_jax.errors import InputError, noting_warnings, warn
 from dcgc_jax.interop.models import CheckedModel, is_differentiable
 from dcgc_jax.interop.named import as_texts, by_rows
 from dcgc_jax.validation.arrays import count_rows
 from dcgc_jax.validation.labels import Known, check_known, warn_if_degenerate
 from dcgc_jax.validation.settings import check_seed
+from dcgc_jax.validation.tasks import check_base_rate, infer_task
+from dcgc_jax.validation.alignment import Aligned
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +40,21 @@ class Calibration(Calibrated):
     _problem: Problem = field(repr=False)
     _seed: int = field(repr=False)
     _models: tuple = field(repr=False)  # `_problem` calls back into these
+    _sampling: Sampling = field(repr=False)
 
-    def estimate(self, n_fold: int = 5) -> Estimate:
-        """Estimate the calibrated error without test labels. It costs `n_fold` more fits."""
+    def estimate(self, n_fold: int = 5, *, method: str | None = None) -> Estimate:
+        """Estimate the calibrated error without test labels. It costs `n_fold` more fits.
+
+        With `method="plain"`, it is that of exact TS, or of Platt scaling for sigmoids.
+        """
         record, calibrator = self.calibrator._record, self.calibrator._calibrator
-        return cross_validate(
-            calibrator, self._problem, self._seed, record.keep_predictions, n_fold
-        )
+        problem, keep = self._problem, record.keep_predictions
+        if method is not None and method != "plain":
+            raise InputError(f"method must be None or 'plain', got {method!r}")
+        if method:
+            calibrator = get_calibrator("ts" if self.task == "multiclass" else "platt")
+            problem = problem if self._sampling.given else replace(problem, offset=None)
+        return cross_validate(calibrator, problem, self._seed, keep, n_fold, self._sampling)
 
 
 def calibrate(
@@ -57,14 +70,21 @@ def calibrate(
     retrain: Callable[[np.ndarray, int], Any] | None = None,
     keep_predictions: bool = False,
     probabilities: bool = False,
+    task: str | None = None,
+    base_rate: Any = None,
+    features: Any = None,
+    node_type: str | None = None,
 ) -> Calibration:
-    """Fit a calibrator to a trained node classifier, and calibrate every node's prediction.
+    """Fit a calibrator to a trained model, and calibrate every row's prediction.
 
     Args:
-        graph: From `make_graph`, or anything that `dcgc_jax.interop.as_graph` takes.
-        labels: [N] class numbers. Those outside the two masks are never read.
+        graph: From `make_graph`, or anything that `dcgc_jax.interop.as_graph` takes; a PyG
+            `HeteroData`, or a dict `{(source_type, relation, target_type): edge_index}`; or `None`
+            if the rows have no neighbours.
+        labels: [N] class numbers, or [N, L] zeros and ones. Negative or NaN is unknown. Those
+            outside the two masks are never read.
         val_mask: The nodes to fit on, which the model was not trained on: [N] booleans or indices.
-        logits: [N, K], the model's output. Give this, `model`, or both.
+        logits: [N, K], or [N] from a binary model. Give this, `model`, or both.
         model: A deterministic function from [E] edge multipliers to logits, where all ones give
             the original model; or a PyTorch module, if `graph` is a PyG `Data`.
         train_mask: The nodes that the model was trained on.
@@ -74,51 +94,98 @@ def calibrate(
             cross-fit call it.
         keep_predictions: Never change a node's predicted class.
         probabilities: `logits` holds probabilities.
+        task: `multiclass`, `binary` or `multilabel`, where the shapes do not tell.
+        base_rate: The classes' shares among the rows that will be scored, if the validation rows
+            were drawn otherwise: one share for each logit.
+        features: [N, F] features or embeddings, dense or sparse, if the graph has none.
+        node_type: In a typed graph, the type that the logits belong to.
 
     Raises:
         InputError: Naming the argument and the cause.
     """
-    calibrator, seed = needs.check_method(method, model is not None), check_seed(seed)
-    graph, named = by_rows(graph, logits, labels=labels, val_mask=val_mask, train_mask=train_mask)
-    labels, val_mask, train_mask = named.columns
-    subject = make_subject(graph, logits, model, probabilities, count_rows(labels))
-    known = check_known(labels, train_mask, val_mask, subject.logits.shape)
+    calibrator = needs.check_method(method, model is not None)
+    with noting_warnings():
+        graph, named = by_rows(
+            graph, logits, labels=labels, val_mask=val_mask, train_mask=train_mask, features=features
+        )
+        labels, val_mask, train_mask, features = named.columns
+        subject = make_subject(
+            graph,
+            logits,
+            model,
+            probabilities,
+            lambda shape: infer_task(shape, labels, task, (val_mask, train_mask)),
+            n_node=count_rows(labels),
+            features=features,
+            node_type=node_type,
+        )
+        known = check_known(labels, train_mask, val_mask, subject.logits.shape, subject.task)
+        return fit_subject(
+            calibrator, subject, known, seed, base_rate, keep_predictions, retrain, named
+        )
+
+
+def fit_subject(
+    calibrator: Calibrator,
+    subject: Subject,
+    known: Known,
+    seed: int,
+    base_rate: Any = None,
+    keep: bool = False,
+    retrain: Callable[[np.ndarray, int], Any] | None = None,
+    named: Aligned | None = None,
+) -> Calibration:
+    """The fit behind every kind of model."""
+    seed, keep, target = check_seed(seed), bool(keep), subject.target
+    base_rate = check_base_rate(base_rate, subject.task, subject.logits.shape[1])
+    needs.check_serves(calibrator, subject, base_rate is not None)
     if retrain is not None and not callable(retrain):
         raise InputError(f"retrain must be a function (train_mask, seed) → model, got {retrain!r}")
     if retrain is not None and not known.train_mask.any():
         raise InputError("retrain needs train_mask: the nodes that the model was trained on")
-    warn_if_degenerate(subject.logits, known)
+    if retrain is not None and subject.kind != "nodes":
+        raise InputError("retrain needs a graph with one type of node")
+    subject = subject if "features" in calibrator.reads else subject.without_features()
+    with noting_warnings() as noted:
+        warn_if_degenerate(subject.logits, known)
+        sampling = check_sampling(subject, known, base_rate)
+        heeds = sampling.given or calibrator.name == "auto"
+        offset = sampling.offset(target) if heeds else None
+        problem, retrained = _problem_for(calibrator, subject, known, offset), []
+        if retrain is not None and calibrator.uses_folds:
+            retrained = _retrain(retrain, subject, known.train_mask, seed)
+            folds = tuple(Fold(own.freeze(calibrator.eager), held) for own, held in retrained)
+            problem = replace(problem, folds=folds)
 
-    problem, retrained = _problem_for(calibrator, subject, known), []
-    if retrain is not None and calibrator.uses_folds:
-        retrained = _retrain(retrain, subject, known.train_mask, seed)
-        folds = tuple(Fold(own.freeze(calibrator.eager), held) for own, held in retrained)
-        problem = replace(problem, folds=folds)
-
-    rows = np.flatnonzero(known.labels >= 0)
+    state, logits, weights = programs.fit(calibrator, seed, problem)
+    own_places = places(Scene(problem)) if calibrator.name == "auto" else None
     record = Record(
         calibrator.name,
-        bool(keep_predictions),
+        keep,
         problem.model is not None,
-        n_node=subject.logits.shape[0],
         n_class=subject.logits.shape[1],
-        n_feature=0 if problem.features is None else subject.n_feature,
-        accuracy=float((subject.logits[rows].argmax(1) == known.labels[rows]).mean()),
-        rows=rows,
-        labels=known.labels[rows],
-        trained=known.train_mask[rows],
+        n_feature=subject.n_feature,
         settings=dict(calibrator.settings),
-        node_ids=as_texts(named.ids, rows),
-        class_names=as_texts(named.classes),
+        class_names=as_texts(named and named.classes),
+        task=subject.task,
+        subject=subject.kind,
+        node_type=getattr(subject.rows, "node_type", None),
+        frozen=True,
+        base_rate=base_rate,
+        **belonging_to(subject, known, own_places, named and named.ids),
     )
-    state, outputs = programs.fit(calibrator, seed, problem, record.keep_predictions)
-    fitted = FittedCalibrator(state, record, calibrator)
-    explanation = programs.explain(calibrator, state)
-    models = subject.model, retrained
-    return Calibration(*outputs, explanation, subject.graph, fitted, problem, seed, models)
+    probs, logits = programs.finish(logits, subject.logits, target, keep)
+    return Calibration(
+        **outputs(subject, probs, logits, weights, programs.explain(calibrator, state), noted),
+        calibrator=FittedCalibrator(state, record, calibrator),
+        _problem=problem,
+        _seed=seed,
+        _models=(subject.model, retrained),
+        _sampling=sampling,
+    )
 
 
-def _problem_for(calibrator: Calibrator, subject: Subject, known: Known) -> Problem:
+def _problem_for(calibrator: Calibrator, subject: Subject, known: Known, offset: Any) -> Problem:
     model = subject.model if "model" in calibrator.reads else None
     if model and model.ignores_weights():
         cause = (
@@ -129,8 +196,7 @@ def _problem_for(calibrator: Calibrator, subject: Subject, known: Known) -> Prob
             raise needs.lacks_model(calibrator, cause)
         warn(f"{cause}; {needs.title(calibrator)} goes on with the logits alone")
         model = None
-    features = subject.n_feature > 0 and "features" in calibrator.reads
-    problem = subject.problem(known, calibrator.eager, model is not None, features)
+    problem = subject.problem(known, calibrator.eager, model is not None, offset=offset)
     n_edge = len(subject.graph.senders)
     if calibrator.needs_gradient and not is_differentiable(problem.frozen, n_edge):
         raise needs.lacks_gradient(calibrator)

@@ -1,7 +1,7 @@
 """Running a fit or an application: at once on NumPy's arrays, and compiled on JAX's."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,12 +16,7 @@ from dcgc_jax.parallel.calls import working_bytes
 from dcgc_jax.parallel.programs import compiled
 from dcgc_jax.parallel.room import GIB, available
 from dcgc_jax.problem.numerics import on_host
-
-
-class Outputs(NamedTuple):
-    probs: np.ndarray  # [N, K]
-    logits: np.ndarray  # [N, K]
-    edge_weights: np.ndarray  # [E]
+from dcgc_jax.problem.target import Target
 
 
 def _fit(calibrator: Calibrator, seed: np.uint32, problem: Problem) -> Fit:
@@ -48,30 +43,35 @@ def _run(function: Any, calibrator: Calibrator, given: Any, problem: Problem) ->
         return jax.block_until_ready(program(given, problem))
 
 
-def _outputs(fit: Fit, problem: Problem, keep: bool) -> Outputs:
-    logits, original = np.array(fit.logits, np.float32), np.asarray(problem.logits)
-    if logits.shape != original.shape:
-        raise InputError(
-            f"the calibrator's apply must return shape {original.shape}, got {logits.shape}"
-        )
+def _outputs(fit: Fit, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    logits, shape = np.array(fit.logits, np.float32), problem.logits.shape
+    if logits.shape != shape:
+        raise InputError(f"the calibrator's apply must return shape {shape}, got {logits.shape}")
+    weights = problem.multipliers if fit.edge_weights is None else fit.edge_weights
+    return logits, np.array(weights, np.float32)
+
+
+def fit(calibrator: Calibrator, seed: int, problem: Problem) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The fitted state, and its logits and edge multipliers on the same problem."""
+    fitted = _run(_fit, calibrator, np.uint32(seed), problem)
+    return fitted.state, *_outputs(fitted, problem)
+
+
+def predict(calibrator: Calibrator, state: Any, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    """The logits and edge multipliers of `state` on any problem."""
+    return _outputs(_run(_apply, calibrator, state, replace(problem, folds=())), problem)
+
+
+def finish(
+    logits: np.ndarray, original: np.ndarray, target: Target, keep: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities and their logits. `keep` keeps the `original` predictions."""
     with np.errstate(all="ignore"):
-        logits = keep_predictions(logits, original, problem.target) if keep else logits
-        probs = np.ascontiguousarray(problem.target.probs(logits))
+        logits = keep_predictions(logits, original, target) if keep else logits
+        probs = np.ascontiguousarray(target.probs(logits))
     if not np.isfinite(probs).all():
         raise FloatingPointError("the calibrator gave non-finite logits")
-    weights = problem.multipliers if fit.edge_weights is None else fit.edge_weights
-    return Outputs(probs, logits, np.array(weights, np.float32))
-
-
-def fit(calibrator: Calibrator, seed: int, problem: Problem, keep: bool) -> tuple[Any, Outputs]:
-    """The fitted state, and its outputs on the same problem. `keep` keeps the predictions."""
-    fitted = _run(_fit, calibrator, np.uint32(seed), problem)
-    return fitted.state, _outputs(fitted, problem, keep)
-
-
-def predict(calibrator: Calibrator, state: Any, problem: Problem, keep: bool) -> Outputs:
-    """The outputs of `state` on any problem."""
-    return _outputs(_run(_apply, calibrator, state, replace(problem, folds=())), problem, keep)
+    return probs, logits
 
 
 def explain(calibrator: Calibrator, state: Any) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from dcgc_jax.models.features import Dense
 _IDS = {state_class: id for id, state_class in STATE_CLASSES.items()}
 
 
-def describe(state: Any) -> tuple[Any, dict[str, np.ndarray]]:
+def describe(state: Any, prefix: str) -> tuple[Any, dict[str, np.ndarray]]:
     """The description, as plain values, and the arrays by name."""
     arrays: dict[str, np.ndarray] = {}
 
@@ -35,7 +35,7 @@ def describe(state: Any) -> tuple[Any, dict[str, np.ndarray]]:
             return [type(x).__name__, list(map(walk, x))]
         if not jax.tree_util.all_leaves([x]):
             return ["own", list(map(walk, jax.tree.leaves(x)))]
-        arrays[name := f"state/{len(arrays)}"] = x = np.asarray(x)
+        arrays[name := f"{prefix}/{len(arrays)}"] = x = np.asarray(x)
         return ["array", [name, x.dtype.name, x.shape]]
 
     return walk(state), arrays

@@ -4,17 +4,19 @@ import json
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from dcgc_jax.api import format_1, states
+from dcgc_jax.api.record import KINDS, Record
 from dcgc_jax.calibrators.registry import parse_method
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.arrays import Npz, check_range, open_npz
 from dcgc_jax.storage.trees import read_tree, write_npz
 from dcgc_jax.validation import limits
+from dcgc_jax.validation.tasks import TASKS
 from dcgc_jax.version import VERSION
 
 FORMAT = 2
@@ -29,33 +31,18 @@ _SETTINGS = {
     "accuracy": float,
     "settings": dict,
 }
+_LATER = {"task": str, "subject": str, "frozen": bool, "label_free": bool}  # than format 1
 _ARRAYS = {"rows": "i", "labels": "i", "trained": "b"}
-
-
-class Record(NamedTuple):
-    """All that a fit leaves behind except its state. L nodes had a known label."""
-
-    method: str
-    keep_predictions: bool
-    has_model: bool
-    n_node: int
-    n_class: int
-    n_feature: int  # 0 if the fit saw no features
-    accuracy: float  # of the uncalibrated logits on the L nodes
-    rows: np.ndarray  # [L] those nodes
-    labels: np.ndarray  # [L]
-    trained: np.ndarray  # [L] a training node, else a validation node
-    settings: dict[str, Any]  # of the method's factory
-    node_ids: tuple[str, ...] | None = None  # [L]
-    class_names: tuple[str, ...] | None = None  # [K]
+_TREES = ("base_rate", "places", "marks", "profile", "adjustment")
 
 
 def write_calibrator(path: str | os.PathLike[str], state: Any, record: Record) -> None:
     """Write the file atomically."""
-    fields, (description, arrays) = record._asdict(), states.describe(state)
-    arrays |= {name: fields.pop(name) for name in _ARRAYS}
+    fields, (description, arrays) = record._asdict(), states.describe(state, "state")
+    memory, more = states.describe({name: fields.pop(name) for name in _TREES}, "memory")
+    arrays |= more | {name: fields.pop(name) for name in _ARRAYS}
     header = {"format": FORMAT, "kind": KIND, "version": VERSION, **fields}
-    header["state"] = {record.method: description}
+    header |= {"state": {record.method: description}, "memory": memory}
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     write_npz(path, arrays, compress=True)
 
@@ -100,18 +87,32 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
     if header["format"] == 1:
         scaler = str(header.get("method")).rpartition("+")[2]
         header = header | {"settings": dict(format_1.SETTINGS.get(scaler, {}))}
-    for name, kind in _SETTINGS.items():
+    for name, kind in (_SETTINGS | (_LATER if header["format"] > 1 else {})).items():
         fields[name] = value = header.get(name)
         if type(value) is not kind or (kind is int and not 0 <= fields[name] <= limits.MAX_NODES):
             raise damaged(name)
-    if fields["n_class"] < 2:
+    for name, allowed in (("task", TASKS), ("subject", KINDS)):
+        if fields.get(name, next(iter(allowed))) not in allowed:
+            raise damaged(name)
+    sigmoids, n_class = fields.get("task", "multiclass") != "multiclass", fields["n_class"]
+    if n_class < 2 - sigmoids:
         raise damaged("n_class")
     for name, code in _ARRAYS.items():
         fields[name] = array = npz[name]
-        if array.dtype.kind != code or array.shape != (max(fields["rows"].size, 1),):
+        shape = max(fields["rows"].size, 1), *[n_class] * (sigmoids and name == "labels")
+        if array.dtype.kind != code or array.shape != shape:
             raise damaged(name)
+    labels = fields["labels"].ravel()
     check_range(npz.path, "node", fields["rows"], fields["n_node"])
-    check_range(npz.path, "label", fields["labels"], fields["n_class"])
+    check_range(npz.path, "label", labels[labels != -1], 2 if sigmoids else n_class)
+    if header["format"] > 1:
+        fields["node_type"] = header.get("node_type")
+        try:
+            memory = states.rebuild(header["memory"], npz.__getitem__)[0]
+            fields |= {name: memory[name] for name in _TREES}
+            _check_memory(Record(**fields))
+        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+            raise damaged("memory") from error
     for name, count in (("node_ids", len(fields["rows"])), ("class_names", fields["n_class"])):
         if (names := header.get(name)) is not None:
             texts = isinstance(names, list) and all(isinstance(text, str) for text in names)
@@ -119,6 +120,16 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
                 raise damaged(name)
             fields[name] = tuple(names)
     return Record(**fields)
+
+
+def _check_memory(record: Record) -> None:
+    count, marks, adjustment = len(record.rows), record.marks, record.adjustment
+    sizes = [(record.places, count), (record.base_rate, record.n_class)]
+    sizes += [(part, count) for part in marks or ()]
+    sizes += [(adjustment.bias, record.n_class)] if adjustment else []
+    astray = marks and not -1 <= marks.witnesses.min() <= marks.witnesses.max() < count
+    if astray or any(array is not None and len(array) != size for array, size in sizes):
+        raise ValueError
 
 
 def _read_state(npz: Npz, header: dict[str, Any], record: Record) -> Any:

@@ -1,6 +1,6 @@
-"""What is calibrated: a graph with its logits, and the model behind them if there is one."""
+"""What is calibrated: rows with their logits, their graph, and the model if there is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -9,42 +9,71 @@ import numpy as np
 from dcgc_jax.calibrators import Problem, make_problem
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, num_nodes
-from dcgc_jax.graph.build import to_scipy
-from dcgc_jax.interop.graphs import as_graph
+from dcgc_jax.graph.build import check_features, host_graph, indexed
+from dcgc_jax.interop.graphs import read_graph
 from dcgc_jax.interop.models import CheckedModel
+from dcgc_jax.interop.typed import around, is_typed, read_typed
 from dcgc_jax.models import prepare_features
-from dcgc_jax.validation.arrays import count_rows, is_instance
+from dcgc_jax.problem.rows import Nodes, Separate
+from dcgc_jax.problem.target import SIGMOID, SOFTMAX, Target
+from dcgc_jax.validation.arrays import as_numbers, count_rows, is_instance, to_host
 from dcgc_jax.validation.labels import Known
-from dcgc_jax.validation.scores import as_logits, check_same_model, warn_if_probabilities
+from dcgc_jax.validation.scores import as_logits, as_matrix, check_same_model, warn_if_probabilities
+
+
+def target_of(task: str) -> Target:
+    return SOFTMAX if task == "multiclass" else SIGMOID
 
 
 @dataclass(frozen=True)
 class Subject:
-    """Checked inputs. It keeps the model alive, and so must outlive its problems."""
+    """Checked inputs, on the host. It keeps the model alive, and so must outlive its problems."""
 
     source: Any  # the graph as the user gave it
-    graph: Graph
-    logits: np.ndarray
+    graph: Graph  # a `host_graph`
+    logits: np.ndarray  # [N, K]
     model: CheckedModel | None
+    task: str = "multiclass"
+    rows: Any = field(default_factory=Nodes)
+
+    @property
+    def kind(self) -> str:
+        """`nodes`, `separate`, `typed` or `pairs`."""
+        return type(self.rows).__name__.lower()
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.task)
 
     @property
     def n_feature(self) -> int:
         return 0 if self.graph.nodes is None else self.graph.nodes.shape[1]
 
-    def problem(self, known: Known, eager: bool, model: bool, features: bool) -> Problem:
-        """The calibrator's view of it: on NumPy's or JAX's arrays, and with what it may read."""
-        nodes = self.graph.nodes if features else None
-        if nodes is not None and eager:
-            nodes = np.asarray(nodes) if isinstance(nodes, jax.Array) else to_scipy(nodes)
-        elif nodes is not None:
-            nodes = prepare_features(self.graph, "global")
+    def without_features(self) -> "Subject":
+        return replace(self, graph=self.graph._replace(nodes=None))
+
+    def edges_into(self, rows: np.ndarray) -> np.ndarray:
+        """The numbers of the edges that end at these nodes."""
+        wanted = np.zeros(num_nodes(self.graph), bool)
+        wanted[rows] = True
+        return np.flatnonzero(wanted.take(self.graph.receivers))
+
+    def problem(self, known: Known, eager: bool, model: bool, **more: Any) -> Problem:
+        """The calibrator's view of it: on NumPy's or JAX's arrays, and with the model or not."""
+        graph, features = self.graph._replace(nodes=None), self.graph.nodes
+        if not eager:
+            graph, more = indexed(graph), jax.device_put(more)
+            features = None if features is None else prepare_features(self.graph, "global")
         return make_problem(
-            self.graph,
+            graph,
             self.logits if eager else jax.device_put(self.logits),
             *known,
             eager=eager,
             model=self.model.freeze(eager) if model and self.model else None,
-            features=nodes,
+            features=features,
+            target=self.target,
+            rows=self.rows if eager else Nodes(),
+            **more,
         )
 
 
@@ -58,22 +87,60 @@ def check_model(name: str, model: Any, source: Any, graph: Graph) -> CheckedMode
     return CheckedModel(name, model, num_nodes(graph), len(graph.senders))
 
 
+def _read_rows(source: Any, n_row: int | None, node_type: Any) -> tuple[Graph, Any]:
+    if is_typed(source):
+        return around(read_typed(source), node_type, n_row)
+    if node_type is not None:
+        raise InputError(f"node_type is {node_type!r}, but the graph is no HeteroData or dict")
+    if source is None and not n_row:
+        raise InputError("logits must have a row for each prediction, and it has none")
+    if source is None:
+        return host_graph([], [], n_row or 0), Separate()
+    return read_graph(source, n_node=n_row), Nodes()
+
+
 def make_subject(
-    source: Any, logits: Any, model: Any, probabilities: bool, n_node: int | None
+    source: Any,
+    logits: Any,
+    model: Any,
+    probabilities: bool,
+    task: Any,
+    *,
+    n_node: int | None = None,
+    features: Any = None,
+    node_type: Any = None,
 ) -> Subject:
-    """Check the graph, and the logits, the model or both. `n_node` sizes a bare edge index."""
+    """Check the graph, and the logits, the model or both. `n_node` sizes a bare edge index.
+
+    `task` is its name, or a function that finds it from the shape of the logits.
+    """
     if logits is None and model is None:
         raise InputError("give logits, or model: a function from edge multipliers to logits")
     if logits is None and probabilities:
         raise InputError("probabilities=True describes the logits argument; model returns logits")
-    graph = as_graph(source, n_node=count_rows(logits) or n_node)
-    if logits is not None:
-        logits = as_logits(logits, num_nodes(graph), probabilities)
-    if model is None:
-        return Subject(source, graph, logits, None)
-    checked = check_model("model", model, source, graph)
+    if model is not None and (source is None or is_typed(source)):
+        raise InputError(
+            "model is run on reweighted edges, which takes a graph with one type of node; "
+            "give its output as logits instead"
+        )
+    graph, rows = _read_rows(source, count_rows(logits) or n_node, node_type)
+    if features is not None and graph.nodes is not None:
+        raise InputError(
+            "features is given, but the graph has features of its own; leave one out, for "
+            "instance by giving just the graph's edge index"
+        )
+    if features is not None:
+        graph = graph._replace(nodes=check_features(to_host(features), num_nodes(graph)))
+    if graph.nodes is not None and not graph.nodes.shape[1]:
+        graph = graph._replace(nodes=None)
+    checked = None if model is None else check_model("model", model, source, graph)
+    own = checked.logits if checked and logits is None else as_matrix("logits", as_numbers("logits", logits), num_nodes(graph), None)
+    task = task if isinstance(task, str) else task(own.shape)
     if logits is None:
-        warn_if_probabilities("model(ones)", checked.logits, "return their logarithm")
+        remedy = "return their logarithm" if task == "multiclass" else "return their log-odds"
+        warn_if_probabilities("model(ones)", own, remedy, task)
     else:
-        check_same_model(logits, checked.logits, probabilities)
-    return Subject(source, graph, checked.logits if logits is None else logits, checked)
+        own = as_logits(own, num_nodes(graph), probabilities, task)
+        if checked:
+            check_same_model(own, checked.logits, probabilities, task)
+    return Subject(source, graph, own, checked, task, rows)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from enum import IntEnum
 from functools import cache, wraps
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
@@ -21,6 +22,15 @@ State = TypeVar("State", bound=type)
 EVERYTHING = frozenset({"edges", "labels", "features", "model"})
 # The classes of built-in states, by the ids under which files store them.
 STATE_CLASSES: dict[str, type] = {}
+
+
+class Trust(IntEnum):
+    """How far a fit's use of labels and features carries over to a row."""
+
+    UNWANTED = 0  # the row is there only as a neighbour of others
+    NONE = 1
+    NEAR_LABELS = 2
+    FULL = 3
 
 
 class Fold(NamedTuple):
@@ -55,6 +65,7 @@ class Problem:
     # [K] added to calibrated logits in a fit, if the validation rows have their own class shares
     offset: Array | None = None
     places: Array | None = None  # [N] in an application: each labelled row's place in the fit
+    trust: Array | None = None  # [N] in an application: a `Trust` for each row
 
     @property
     def frozen(self) -> Model:
@@ -135,6 +146,7 @@ class Calibrator(NamedTuple):
         general: Whether it serves every `problem.target` and `problem.rows`, and heeds
             `problem.offset`. If not, it gets only softmax outputs on the nodes of a plain graph.
         eager: Whether it also runs on NumPy's arrays, and so needs no compiling for a single call.
+        hops: `state →` how many edges away a row's result reads the graph, if that is bounded.
         name: With `settings`, what `get_calibrator` builds it from. Factories fill both in.
     """
 
@@ -152,6 +164,7 @@ class Calibrator(NamedTuple):
     needs_gradient: bool = False
     general: bool = False
     eager: bool = False
+    hops: Callable[[Any], int] | None = None
     name: str = ""
     settings: tuple[tuple[str, Any], ...] = ()
 

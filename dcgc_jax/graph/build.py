@@ -56,6 +56,18 @@ def make_graph(
     Raises:
         InputError: Naming the argument and the first bad value.
     """
+    return indexed(host_graph(senders, receivers, n_node, features, weights, undirected))
+
+
+def host_graph(
+    senders: Any,
+    receivers: Any,
+    n_node: int,
+    features: Any = None,
+    weights: Any = None,
+    undirected: bool = False,
+) -> Graph:
+    """As `make_graph`, but of NumPy's and SciPy's arrays, and without the kernels' index."""
     if isinstance(n_node, bool) or not isinstance(n_node, int | np.integer):
         raise InputError(f"n_node must be an integer, got {n_node!r}")
     n_node = int(n_node)
@@ -65,23 +77,32 @@ def make_graph(
     if len(senders) != len(receivers):
         raise InputError(f"senders has {len(senders)} entries but receivers has {len(receivers)}")
     weights = _weights(weights, len(senders))
-    nodes = None if features is None else _features(features, n_node)
+    nodes = None if features is None else check_features(features, n_node)
     if undirected:
         senders, receivers, weights = _mirror(senders, receivers, weights, n_node)
     lacks_loop = np.ones(n_node, np.float32)
     lacks_loop[senders[senders == receivers]] = 0
-    degree = np.bincount(receivers, minlength=n_node).astype(np.float32)
-    sparsity = make_sparsity(receivers, senders, (n_node, n_node))
-    index = EdgeIndex(sparsity, *jax.device_put((lacks_loop, degree)))
     return jraph.GraphsTuple(
         nodes=nodes,
-        edges=jax.device_put(weights),
-        senders=jax.device_put(senders),
-        receivers=jax.device_put(receivers),
-        globals=index,
-        n_node=jax.device_put(np.array([n_node], np.int32)),
-        n_edge=jax.device_put(np.array([len(senders)], np.int32)),
+        edges=weights,
+        senders=senders,
+        receivers=receivers,
+        globals=EdgeIndex(None, lacks_loop, None),  # type: ignore[arg-type]
+        n_node=np.array([n_node], np.int32),
+        n_edge=np.array([len(senders)], np.int32),
     )
+
+
+def indexed(graph: Graph) -> Graph:
+    """A `host_graph` on the device, with the index that the kernels need."""
+    n_node, nodes = num_nodes(graph), graph.nodes
+    degree = np.bincount(graph.receivers, minlength=n_node).astype(np.float32)
+    sparsity = make_sparsity(graph.receivers, graph.senders, (n_node, n_node))
+    if scipy.sparse.issparse(nodes):
+        parts = nodes.data, nodes.indices.astype(np.int32), nodes.indptr.astype(np.int32)
+        nodes = BCSR(jax.device_put(parts), shape=nodes.shape)
+    index = EdgeIndex(sparsity, graph.globals.lacks_loop, degree)
+    return jax.device_put(graph._replace(nodes=nodes, globals=index))
 
 
 def _ends(name: str, values: Any, n_node: int) -> np.ndarray:
@@ -92,6 +113,8 @@ def _ends(name: str, values: Any, n_node: int) -> np.ndarray:
         raise InputError(f"{name} has {len(array):,} edges; the limit is {MAX_EDGES:,}")
     if array.dtype.kind == "b":
         raise InputError(f"{name} must hold node indices, got booleans")
+    if array.dtype.kind != "f" and 0 <= array.min(initial=0) <= array.max(initial=0) < n_node:
+        return array.astype(np.int32)
     bad = (array < 0) | (array >= n_node)
     if array.dtype.kind == "f":
         bad |= array != np.floor(array)
@@ -115,7 +138,8 @@ def _weights(values: Any, n_edge: int) -> np.ndarray:
     return array
 
 
-def _features(values: Any, n_node: int) -> jax.Array | BCSR:
+def check_features(values: Any, n_node: int) -> Any:
+    """Finite float32 [N, F], as an array or a CSR matrix."""
     if isinstance(values, BCSR):
         values = to_scipy(values)
     sparse = scipy.sparse.issparse(values)
@@ -123,7 +147,7 @@ def _features(values: Any, n_node: int) -> jax.Array | BCSR:
     if array.ndim != 2 or array.shape[0] != n_node:
         raise InputError(f"features must have shape ({n_node}, F), got {array.shape}")
     if not sparse:
-        return jax.device_put(array)
+        return array
     matrix = scipy.sparse.csr_array(array, dtype=np.float32, copy=True)
     matrix.sum_duplicates()
     if not np.isfinite(matrix.data).all():
@@ -131,8 +155,7 @@ def _features(values: Any, n_node: int) -> jax.Array | BCSR:
         at = int(np.isfinite(entries.data).argmin())
         place = f"features[{entries.row[at]}, {entries.col[at]}]"
         raise InputError(f"{place} is {entries.data[at]}; it must be a finite float32")
-    parts = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    return BCSR(jax.device_put(parts), shape=matrix.shape)
+    return matrix
 
 
 def to_scipy(matrix: BCSR) -> scipy.sparse.csr_array:

@@ -8,8 +8,8 @@ import scipy.sparse
 from jax.experimental.sparse import BCSR
 
 from dcgc_jax.errors import InputError, warn
-from dcgc_jax.graph import Graph, make_graph, num_nodes
-from dcgc_jax.graph.build import EdgeIndex
+from dcgc_jax.graph import Graph, num_nodes
+from dcgc_jax.graph.build import EdgeIndex, host_graph, indexed
 from dcgc_jax.kernels.sparsity import entries
 from dcgc_jax.validation.alignment import Ids, as_ids, find_rows, is_shuffled, match
 from dcgc_jax.validation.arrays import as_entries, as_numbers, is_instance, squeeze, to_host
@@ -32,8 +32,15 @@ def as_graph(graph: Any, *, n_node: int | None = None, ids: Any = None) -> Graph
     Raises:
         InputError: If the type is none of these, or an edge or a weight is invalid.
     """
+    if is_instance(graph, "jraph", "GraphsTuple") and _is_intact(graph):
+        return graph
+    return indexed(read_graph(graph, n_node=n_node, ids=ids))
+
+
+def read_graph(graph: Any, *, n_node: int | None = None, ids: Any = None) -> Graph:
+    """As `as_graph`, but the result is a `host_graph`."""
     if is_instance(graph, "jraph", "GraphsTuple"):
-        return graph if _is_intact(graph) else _from_jraph(graph)
+        return _from_jraph(graph)
     if is_instance(graph, "torch_geometric.data", "Data"):
         return _from_pyg(graph, n_node)
     ids = None if ids is None else as_ids(ids)
@@ -79,19 +86,20 @@ def _from_edge_list(values: Any, n_node: int | None, ids: Ids | None) -> Graph:
         raise InputError("graph: an edge index does not tell the number of nodes; give n_node")
     edges = edges.T if len(edges) != 2 or (is_frame and edges.shape[1] == 2) else edges
     edges = as_numbers("graph", find_rows("graph", edges, ids, by_id=is_frame))
-    return make_graph(*edges, n_node=n_node, weights=weights)
+    return host_graph(*edges, n_node=n_node, weights=weights)
 
 
 def _from_scipy(matrix: Any) -> Graph:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"graph: an adjacency matrix must be square, got shape {matrix.shape}")
     coo = matrix.tocoo()
-    return make_graph(coo.row, coo.col, n_node=matrix.shape[0], weights=coo.data)
+    return host_graph(coo.row, coo.col, n_node=matrix.shape[0], weights=coo.data)
 
 
 def _is_intact(graph: Graph) -> bool:
     """Whether `make_graph` could have built it. After `_replace`, its index may be out of date."""
-    if not isinstance(graph.globals, EdgeIndex) or np.sum(graph.n_node) != num_nodes(graph):
+    is_indexed = isinstance(graph.globals, EdgeIndex) and graph.globals.sparsity is not None
+    if not is_indexed or np.sum(graph.n_node) != num_nodes(graph):
         return False
     (rows, cols, origin), nodes = entries(graph.globals.sparsity.forward), graph.nodes
     per_edge = graph.senders, graph.receivers, graph.edges
@@ -116,11 +124,11 @@ def _from_jraph(graph: Graph) -> Graph:
     none = np.zeros(0, int)
     senders, receivers = (none if e is None else e for e in (graph.senders, graph.receivers))
     scalar = getattr(graph.edges, "shape", None) in ((len(senders),), (len(senders), 1))
-    return make_graph(
+    return host_graph(
         senders,
         receivers,
         n_node=int(np.sum(graph.n_node)),
-        features=_features(graph.nodes),
+        features=as_features(graph.nodes),
         weights=np.ravel(graph.edges) if scalar else None,
     )
 
@@ -160,10 +168,10 @@ def _from_pyg(data: Any, n_node: int | None) -> Graph:
         )
     if n_node is None or data.x is not None or "num_nodes" in data:
         n_node = data.num_nodes
-    return make_graph(*edges, n_node=n_node, features=_features(to_host(data.x)), weights=weights)
+    return host_graph(*edges, n_node=n_node, features=as_features(to_host(data.x)), weights=weights)
 
 
-def _features(nodes: Any) -> Any:
+def as_features(nodes: Any) -> Any:
     """Node data counts as features if it is one matrix."""
     return nodes if getattr(nodes, "ndim", None) == 2 else None
 
@@ -203,4 +211,4 @@ def _from_networkx(graph: Any, ids: Ids) -> Graph:
     if not graph.is_directed():
         edges += [(v, u, w) for u, v, w in edges if u != v]
     senders, receivers, weights = ([edge[i] for edge in edges] for i in range(3))
-    return make_graph(senders, receivers, n_node=len(places), weights=weights)
+    return host_graph(senders, receivers, n_node=len(places), weights=weights)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.interop.graphs import as_graph, is_edge_list, networkx_order
+from dcgc_jax.interop.graphs import read_graph, is_edge_list, networkx_order
 from dcgc_jax.validation.alignment import (
     Aligned,
     Ids,
@@ -21,10 +21,10 @@ def by_rows(graph: Any, logits: Any, **arguments: Any) -> tuple[Any, Aligned]:
     is_networkx, stated = is_instance(graph, "networkx", "Graph"), ids_of(logits)
     if is_networkx:
         ids = stated if isinstance(stated, list) else networkx_order(graph)
-        return as_graph(graph, ids=ids), align(logits, ids=ids, n_row=len(ids), **arguments)
+        return read_graph(graph, ids=ids), align(logits, ids=ids, n_row=len(ids), **arguments)
     aligned = align(logits, **arguments)
     if isinstance(aligned.ids, list) and is_edge_list(graph):
-        return as_graph(graph, ids=aligned.ids), aligned
+        return read_graph(graph, ids=aligned.ids), aligned
     if graph is not None and is_shuffled(stated):
         warn_of_positions("graph")
     return graph, aligned

@@ -91,15 +91,20 @@ def check_groups(groups: Any, n_row: int) -> tuple[np.ndarray, list]:
 
 
 def check_known(
-    labels: Any, train_mask: Any, val_mask: Any, shape: tuple[int, ...], task: str = "multiclass"
+    labels: Any,
+    train_mask: Any,
+    val_mask: Any,
+    shape: tuple[int, ...],
+    task: str = "multiclass",
+    name: str = "val_mask",
 ) -> Known:
     """Check the masks, and the labels under them, for [N, K] logits of this `shape`.
 
     Rows with no label leave the masks. `multiclass` labels may be one-hot. The other tasks give
     [N, K] labels, so [N, 1] for `binary`.
     """
-    n_node, n_class = shape
-    val = check_mask("val_mask", val_mask, n_node)
+    n_node = shape[0]
+    val = check_mask(name, val_mask, n_node)
     train_mask = [] if train_mask is None else train_mask
     train = check_mask("train_mask", train_mask, n_node, allow_empty=True)
     if (both := np.flatnonzero(train & val)).size:
@@ -107,17 +112,26 @@ def check_known(
             f"train_mask and val_mask overlap in {len(both)} nodes, first at node {both[0]}; "
             "calibrate on nodes that the model was not trained on"
         )
-    array, mask = as_labels("labels", labels), train | val
+    classes = check_all_labels(labels, shape, task, train | val, name)
+    labelled = (classes >= 0).reshape(n_node, -1).any(1)
+    if not (val & labelled).any():
+        raise InputError(f"labels: every row of {name} has an unknown label")
+    return Known(classes, train & labelled, val & labelled)
+
+
+def check_all_labels(
+    labels: Any, shape: tuple[int, ...], task: str, mask: np.ndarray | None = None, name: str = "mask"
+) -> np.ndarray:
+    """The `labels` of a `Known`, for the rows under `mask` or for all. None need be known."""
+    array, n_class, whole = as_labels("labels", labels), shape[1], mask is None
+    mask = np.ones(shape[0], bool) if mask is None else mask
     entries = np.broadcast_to(mask[:, None], shape)
     if task != "multiclass":
         mask, n_class = entries, 2
     elif squeeze(array, 2).shape == shape:
         array = _from_one_hot(check_classes("labels", array, entries, 2) == 1, mask)
-    classes, known = check_labels(array, mask, n_class, "val_mask")
-    labelled = known.reshape(n_node, -1).any(1)
-    if not (val & labelled).any():
-        raise InputError("labels: every row of val_mask has an unknown label")
-    return Known(np.where(known, classes, -1), train & labelled, val & labelled)
+    classes, known = check_labels(array, mask, n_class, name, allow_empty=whole)
+    return np.where(known, classes, -1)
 
 
 def _from_one_hot(ones: np.ndarray, mask: np.ndarray) -> np.ndarray:

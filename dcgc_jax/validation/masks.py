@@ -43,6 +43,18 @@ def check_mask(name: str, mask: Any, n_row: int, *, allow_empty: bool = False) -
     return out
 
 
+def check_rows(name: str, rows: Any, n_row: int) -> np.ndarray:
+    """Row numbers in the order given, which may repeat; or those under a boolean mask."""
+    array = np.asarray(as_mask(name, np.atleast_1d(rows) if np.isscalar(rows) else rows))
+    if array.dtype == bool or array.ndim != 1 or not array.size:
+        return np.flatnonzero(check_mask(name, array, n_row))
+    if len(array) == n_row > 2 and holds_flags(array):
+        return np.flatnonzero(check_mask(name, array == 1, n_row))
+    bad = ~((array >= 0) & (array < n_row) & (array == np.floor(array)))
+    refuse_any(name, array, bad, f"rows are numbered from 0 to {n_row - 1}")
+    return array.astype(np.intp)
+
+
 def _from_numbers(name: str, array: np.ndarray, n_row: int, allow_empty: bool) -> np.ndarray:
     if holds_flags(array) and len(array) == n_row:
         if n_row > 2 or array.dtype.kind != "i" or sorted(array) != list(range(n_row)):

@@ -12,6 +12,7 @@ from dcgc_jax.calibrators.auto.design import (
     standard,
     unit_of,
 )
+from dcgc_jax.calibrators.auto.free import LABEL_HOPS, fit_free, free_logits, trusted_rows
 from dcgc_jax.calibrators.auto.mix import fit_mix, precisions
 from dcgc_jax.calibrators.auto.model_views import EDGE_STEP, EDGE_VIEWS
 from dcgc_jax.calibrators.auto.state import AutoState, explain
@@ -22,7 +23,7 @@ from dcgc_jax.calibrators.platt import Affine, fit_plain
 from dcgc_jax.calibrators.scene import Scene, edge_statistics
 from dcgc_jax.calibrators.temperature import claims_certainty
 from dcgc_jax.errors import InputError
-from dcgc_jax.problem.numerics import Array
+from dcgc_jax.problem.numerics import Array, on_host
 from dcgc_jax.problem.target import SOFTMAX
 
 # Accelerators multiply in reduced precision by default, which the Cholesky factors cannot bear.
@@ -74,9 +75,24 @@ def combine(state: AutoState, scene: Scene, views: list[View]) -> Array:
     return scene.xp.where(state.guarded, state.plain(scene.problem.logits), mixed)
 
 
+def _served(state: AutoState, scene: Scene) -> Array:
+    """The mix where it can be trusted, and the label-free one elsewhere."""
+    trusted = trusted_rows(scene, state.free)
+    if on_host(trusted) and not trusted.any():
+        return free_logits(scene, state.free, state.plain)
+    mixed = combine(state, scene, list(map(find_view, state.weights)))
+    if on_host(trusted) and trusted.all():
+        return mixed
+    return scene.xp.where(trusted[:, None], mixed, free_logits(scene, state.free, state.plain))
+
+
 @precisely
 def _apply(state: AutoState, problem: Problem) -> Array:
-    return combine(state, Scene(problem, state.statistics), list(map(find_view, state.weights)))
+    return _served(state, Scene(problem, state.statistics))
+
+
+def _hops(state: AutoState) -> int:
+    return max(LABEL_HOPS, *(find_view(id).hops for id in state.weights))
 
 
 def _edge_weights(state: AutoState, problem: Problem) -> Array:
@@ -97,7 +113,8 @@ def mix_of_views(*, without: tuple[str, ...] = ()) -> Calibrator:
         scene, views, plain, design = prepare(problem, without)
         priors = priors_for(scene, design, [view.predicts for view in views])
         state = fit_state(scene, views, plain, design, priors)
-        return state, combine(state, scene, views)
+        state = state._replace(free=fit_free(scene, plain, design))
+        return state, _served(state, scene)
 
     return Calibrator(
         lambda key, problem: fit_apply(key, problem)[0],
@@ -109,4 +126,5 @@ def mix_of_views(*, without: tuple[str, ...] = ()) -> Calibrator:
         fit_apply=fit_apply,
         general=True,
         eager=True,
+        hops=_hops,
     )

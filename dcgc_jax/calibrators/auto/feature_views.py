@@ -12,6 +12,7 @@ import numpy as np
 from dcgc_jax.calibrators.auto.embedding import embedding
 from dcgc_jax.calibrators.auto.sample import N_FOLD, draw_sample, places
 from dcgc_jax.calibrators.auto.view import View
+from dcgc_jax.calibrators.base import Trust
 from dcgc_jax.calibrators.neighbours import inverse_root
 from dcgc_jax.calibrators.scene import Scene, shared
 from dcgc_jax.problem.numerics import (
@@ -88,7 +89,12 @@ def _view(id: str, description: str, kernel: _Kernel, *needs: str, **more: Any) 
 
     def scores(scene: Scene) -> Array:
         anchors, dual, left_out = scene.frozen(id, lambda: fit(scene))
-        place, predicted = places(scene), kernel.predict(kernel.points(scene), anchors, dual)
+        place, points, trust = places(scene), kernel.points(scene), scene.problem.trust
+        if trust is None or not len(rows := np.flatnonzero(trust > Trust.NONE)):
+            predicted = kernel.predict(points, anchors, dual)
+        else:
+            blank = np.zeros(scene.problem.logits.shape, np.float32)
+            predicted = put(blank, rows, kernel.predict(points[rows], anchors, dual))
         anchored = ((place >= 0) & (place < len(left_out)))[:, None]
         own = left_out[place.clip(0, len(left_out) - 1)]
         return scene.target.centre(scene.xp.where(anchored, own, predicted))

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from dcgc_jax.calibrators.auto.catalogue import find_view
+from dcgc_jax.calibrators.auto.free import FreeMix
 from dcgc_jax.calibrators.base import stored_as
 from dcgc_jax.calibrators.learnt_homophily import EDGE_STATISTICS
 from dcgc_jax.calibrators.platt import Affine
@@ -23,6 +24,7 @@ class AutoState(NamedTuple):
     gain: Array  # cross-validated, in NLL per label, over the plain scaler
     homophily: Array  # the coefficients of the edge statistics
     level: Array  # an index into LEVELS
+    free: FreeMix | None = None
 
 
 def explain(state: AutoState) -> dict[str, Any]:

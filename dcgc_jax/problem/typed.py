@@ -1,0 +1,102 @@
+"""Rows that are the nodes of one type in a typed graph. The arrays are NumPy's."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+Triple = tuple[str, str, str]  # source type, relation, target type
+_MAX_GROWTH = 10  # a path of two relations is followed if it has at most this times their edges
+
+
+class Relation(NamedTuple):
+    senders: np.ndarray
+    receivers: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Typed:
+    """Row i is node i of `node_type`. The problem's graph holds the edges among those nodes.
+
+    A *tie* is a matrix from the rows to the nodes that they share, such as papers × authors.
+    Its name lists the relations that it follows.
+    """
+
+    node_type: str
+    relations: dict[Triple, Relation]
+    counts: dict[str, int]
+
+    @property
+    def offers(self) -> frozenset[str]:
+        own = ("nodes", "neighbours") if self.within else ()
+        return frozenset({"typed", "labels", *own})
+
+    @cached_property
+    def within(self) -> dict[str, csr_array]:
+        """Each relation among the rows, with the targets as the matrix's rows."""
+        return {
+            name: self._matrix((s, name, t), flip=True)
+            for s, name, t in self.relations
+            if s == t == self.node_type
+        }
+
+    def _matrix(self, triple: Triple, flip: bool) -> csr_array:
+        senders, receivers, weights = self.relations[triple]
+        shape = self.counts[triple[0]], self.counts[triple[2]]
+        matrix = csr_array((weights, (senders, receivers)), shape)
+        matrix.eliminate_zeros()
+        return matrix.T.tocsr() if flip else matrix
+
+    def _steps(self, start: str) -> list[tuple[str, str, Triple, bool]]:
+        """The name, end, relation and direction of each way from one type to another."""
+        return [
+            (f"{s} {name} {t}", s if t == start else t, (s, name, t), t == start)
+            for s, name, t in self.relations
+            if s != t and start in (s, t)
+        ]
+
+    @cached_property
+    def ties(self) -> dict[str, csr_array]:
+        """Along one relation, or two in a row. Directions are ignored."""
+        ties = {}
+        for name, middle, *way in self._steps(self.node_type):
+            ties[name] = first = self._matrix(*way)  # type: ignore[arg-type]
+            for further, end, *onward in self._steps(middle):
+                if end != self.node_type:
+                    second = self._matrix(*onward)  # type: ignore[arg-type]
+                    size = np.diff(second.indptr)[first.indices].sum(dtype=np.int64)
+                    if size <= _MAX_GROWTH * (first.nnz + second.nnz):
+                        ties[f"{name}, {further}"] = first @ second
+        return ties
+
+    def degrees(self) -> np.ndarray:
+        """[N]: each row's edges to and from other types."""
+        total = np.zeros(self.counts[self.node_type])
+        for _, _, triple, flip in self._steps(self.node_type):
+            total += np.bincount(self.relations[triple][flip], minlength=len(total))
+        return total
+
+    def reach(self, mask: np.ndarray) -> np.ndarray:
+        """[N]: the rows of `mask`, and those that share a node with them."""
+        given = mask.astype(np.float32)
+        return mask | (sum((tie @ (given @ tie) for tie in self.ties.values()), 0 * given) > 0)
+
+    def take(self, rows: np.ndarray) -> "Typed":
+        """Some rows alone."""
+        part = Typed(self.node_type, {}, self.counts | {self.node_type: len(rows)})
+        vars(part)["ties"] = {name: tie[rows] for name, tie in self.ties.items()}
+        vars(part)["within"] = {name: own[rows][:, rows] for name, own in self.within.items()}
+        return part
+
+
+def distinct(matrices: dict[str, csr_array]) -> list[str]:
+    """The names of the matrices with entries, less those that repeat one, as reverse edges do."""
+    kept: list[str] = []
+    for name, own in matrices.items():
+        others = (matrices[other] for other in kept)
+        if own.nnz and all(x.shape != own.shape or (x != own).nnz for x in others):
+            kept.append(name)
+    return kept
