@@ -14,7 +14,7 @@ _WIDTHS = (0.05, 0.2, 0.5, 1.0)
 def fit_adjustment(
     target: Target, logits: np.ndarray, labels: np.ndarray, offset: np.ndarray | None
 ) -> Affine:
-    """The mean of the fits under each prior, weighted by Laplace's approximation of the evidence."""
+    """The mean of the fits under each prior, weighted by its evidence (Laplace's method)."""
     logits, n_column = target.centre(logits.astype(np.float64)), logits.shape[1]
     # The slope turns about the mean, or it would act as a bias where one class is rare.
     pivot = logits.mean(0)

@@ -103,7 +103,9 @@ class Standing:
             share = subject.target.known(given).sum() / self._labelled.sum()
         scarce = share < 0.5 and subject.kind in ("nodes", "typed")
         trust = np.full(n_row, Trust.NEAR_LABELS if scarce else Trust.FULL, np.int8)
-        if record.label_free or (self.foreign and (given is None or self.gaps or not record.frozen)):
+        if record.label_free or (
+            self.foreign and (given is None or self.gaps or not record.frozen)
+        ):
             trust[:] = Trust.NONE
         elif self.strong:  # rows that were added do not change how the old ones are treated
             grown = self.share and not self._by_id and n_row > record.n_node

@@ -35,7 +35,9 @@ class Estimate:
 def scores(probs: np.ndarray, labels: np.ndarray, rates: np.ndarray | None = None) -> dict:
     """The metrics of [n, K] `probs`, with the classes weighted to any `rates`."""
     sample = make_sample(labels, probs.shape[1], rates)
-    found = compare({"after": forecasts(probs, sample)}, sample.row, ranking=sample.focus is not None)
+    found = compare(
+        {"after": forecasts(probs, sample)}, sample.row, ranking=sample.focus is not None
+    )
     own = as_reported(found["after"], probs, sample)
     return {name: x for name, x in own.items() if not name.endswith(("limit", "forecast"))}
 

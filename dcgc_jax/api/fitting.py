@@ -15,17 +15,17 @@ from dcgc_jax.api.sampling import Sampling, check_sampling
 from dcgc_jax.api.subject import Subject, check_model, make_subject
 from dcgc_jax.calibrators import Calibrator, Problem, get_calibrator
 from dcgc_jax.calibrators.auto.sample import places
-from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
+from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.errors import InputError, noting_warnings, warn
 from dcgc_jax.interop.models import CheckedModel, is_differentiable
 from dcgc_jax.interop.named import as_texts, by_rows
+from dcgc_jax.validation.alignment import Aligned
 from dcgc_jax.validation.arrays import count_rows
 from dcgc_jax.validation.labels import Known, check_known, warn_if_degenerate
 from dcgc_jax.validation.settings import check_seed
 from dcgc_jax.validation.tasks import check_base_rate, infer_task
-from dcgc_jax.validation.alignment import Aligned
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,12 @@ def calibrate(
     calibrator = needs.check_method(method, model is not None)
     with noting_warnings():
         graph, named = by_rows(
-            graph, logits, labels=labels, val_mask=val_mask, train_mask=train_mask, features=features
+            graph,
+            logits,
+            labels=labels,
+            val_mask=val_mask,
+            train_mask=train_mask,
+            features=features,
         )
         labels, val_mask, train_mask, features = named.columns
         subject = make_subject(

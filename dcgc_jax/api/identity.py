@@ -60,7 +60,9 @@ class Evidence:
         share: Of the labelled rows, about how many are recognised; 0 in another graph.
     """
 
-    def __init__(self, subject: Subject, marks: Marks, where: np.ndarray, labelled: np.ndarray):
+    def __init__(
+        self, subject: Subject, marks: Marks, where: np.ndarray, labelled: np.ndarray
+    ) -> None:
         self._subject, self._marks, self._where, self.share = subject, marks, where, 0.0
         found = np.flatnonzero(labelled & (where >= 0))
         if not len(found):

@@ -54,7 +54,9 @@ def profile_of(subject: Subject, rows: np.ndarray) -> Profile:
     if subject.kind == "nodes":
         owners, predict = np.searchsorted(rows, graph.receivers[edges]), subject.target.predictions
         alike = predict(subject.logits[graph.senders[edges]]) == predict(logits)[owners]
-        agreeing = group_sum(alike.mean(1, dtype=np.float32), owners, len(rows)) if len(edges) else 0
+        agreeing = (
+            group_sum(alike.mean(1, dtype=np.float32), owners, len(rows)) if len(edges) else 0
+        )
         traits["agreement of neighbours"] = (agreeing + 1) / (traits["degrees"] + 1)
     if graph.nodes is not None and subject.kind != "pairs":
         traits["features"] = project(graph.nodes[rows]).round(4)

@@ -134,7 +134,11 @@ def make_subject(
     if graph.nodes is not None and not graph.nodes.shape[1]:
         graph = graph._replace(nodes=None)
     checked = None if model is None else check_model("model", model, source, graph)
-    own = checked.logits if checked and logits is None else as_matrix("logits", as_numbers("logits", logits), num_nodes(graph), None)
+    own = (
+        checked.logits
+        if checked and logits is None
+        else as_matrix("logits", as_numbers("logits", logits), num_nodes(graph), None)
+    )
     task = task if isinstance(task, str) else task(own.shape)
     if logits is None:
         remedy = "return their logarithm" if task == "multiclass" else "return their log-odds"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.interop.graphs import read_graph, is_edge_list, networkx_order
+from dcgc_jax.interop.graphs import is_edge_list, networkx_order, read_graph
 from dcgc_jax.validation.alignment import (
     Aligned,
     Ids,

@@ -120,7 +120,11 @@ def check_known(
 
 
 def check_all_labels(
-    labels: Any, shape: tuple[int, ...], task: str, mask: np.ndarray | None = None, name: str = "mask"
+    labels: Any,
+    shape: tuple[int, ...],
+    task: str,
+    mask: np.ndarray | None = None,
+    name: str = "mask",
 ) -> np.ndarray:
     """The `labels` of a `Known`, for the rows under `mask` or for all. None need be known."""
     array, n_class, whole = as_labels("labels", labels), shape[1], mask is None

@@ -13,7 +13,15 @@ from dcgc_jax.calibrators.auto.view import View
 from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.errors import InputError
 
-_FAMILIES = logit_views, model_views, batch_views, label_views, feature_views, typed_views, pair_views
+_FAMILIES = (
+    logit_views,
+    model_views,
+    batch_views,
+    label_views,
+    feature_views,
+    typed_views,
+    pair_views,
+)
 VIEWS: dict[str, View] = {view.id: view for family in _FAMILIES for view in family.VIEWS}
 
 

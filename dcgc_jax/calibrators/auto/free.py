@@ -16,6 +16,7 @@ from dcgc_jax.calibrators.newton import Linear, newton
 from dcgc_jax.calibrators.platt import Affine
 from dcgc_jax.calibrators.scene import Scene, shared, unit_logits
 from dcgc_jax.problem.numerics import Array
+from dcgc_jax.problem.typed import Typed
 
 LABEL_HOPS = 2  # a label is near a node within this many
 _PRECISION = 10.0
@@ -47,13 +48,11 @@ def _columns(scene: Scene) -> Array:
 
 @shared
 def _near_labels(scene: Scene) -> Array:
-    """[N]: whether a label reaches the node, other than its own. It never says no in error."""
+    """[N]: whether a label reaches the node."""
     known, rows = scene.target.known(scene.problem.labels), scene.problem.rows
-    if "typed" in rows.offers:
-        return rows.reach(known)  # type: ignore[attr-defined]
-    count = known[:, None].astype(np.float32)
-    once = scene.neighbours.sum(count)
-    return (once + scene.neighbours.sum(once))[:, 0] > 0
+    once = scene.neighbours.sum(known[:, None].astype(np.float32))
+    near = (once + scene.neighbours.sum(once))[:, 0] > 0
+    return near | rows.reach(known) if isinstance(rows, Typed) else near
 
 
 def fit_free(scene: Scene, plain: Affine, design: Design) -> FreeMix | None:
@@ -62,7 +61,9 @@ def fit_free(scene: Scene, plain: Affine, design: Design) -> FreeMix | None:
         return None
     xp, problem, sample = scene.xp, scene.problem, draw_sample(scene)
     nodes, labels = sample.nodes[: sample.n_val], sample.labels[: sample.n_val]
-    model = Linear(_columns(scene)[:, nodes], plain(problem.logits[nodes]) + problem.val_offset, None)
+    model = Linear(
+        _columns(scene)[:, nodes], plain(problem.logits[nodes]) + problem.val_offset, None
+    )
     precision = _PRECISION * np.eye(3, dtype=np.float32)
     weights = newton(scene.target, model, labels, precision, xp.zeros(3, np.float32), 1e-3)[0]
     others = (problem.labels.shape[0] - scene.target.known(problem.labels).sum()).clip(1)

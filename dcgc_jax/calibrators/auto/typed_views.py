@@ -11,7 +11,6 @@ from dcgc_jax.calibrators.auto.view import View
 from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.calibrators.scene import Scene, shared, soft_predictions
 from dcgc_jax.errors import InputError
-from dcgc_jax.problem.numerics import last_sum
 from dcgc_jax.problem.typed import distinct
 
 
