@@ -11,6 +11,7 @@ from dcgc_jax.api import programs
 from dcgc_jax.api.adjustment import after, fit_adjustment
 from dcgc_jax.api.applying import calibrated_logits, fitting_subject
 from dcgc_jax.api.drift import Standing
+from dcgc_jax.api.findings import Origin
 from dcgc_jax.api.outputs import Calibrated, outputs
 from dcgc_jax.api.record import Record, belonging_to
 from dcgc_jax.api.sampling import check_sampling
@@ -203,7 +204,8 @@ class FittedCalibrator:
             drift = standing.drift(probs, "labels" in calibrator.reads)
         explanation = programs.explain(calibrator, self.state)
         fields = outputs(subject, probs, logits, weights, explanation, noted)
-        return Calibrated(**fields | {"_raw": raw}, drift=drift, _rows=rows)
+        origin = Origin(subject, record, standing, getattr(self.state, "plain", None))
+        return Calibrated(**fields | {"_raw": raw}, drift=drift, _rows=rows, _origin=origin)
 
     def _update(
         self, subject: Subject, node_ids: Any, labels: Any, mask: Any, base_rate: Any

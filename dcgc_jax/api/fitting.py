@@ -8,6 +8,7 @@ import numpy as np
 
 from dcgc_jax.api import needs, programs
 from dcgc_jax.api.estimate import Estimate, cross_validate
+from dcgc_jax.api.findings import Origin
 from dcgc_jax.api.fitted import FittedCalibrator
 from dcgc_jax.api.outputs import Calibrated, outputs
 from dcgc_jax.api.record import Record, belonging_to
@@ -52,9 +53,12 @@ class Calibration(Calibrated):
         if method is not None and method != "plain":
             raise InputError(f"method must be None or 'plain', got {method!r}")
         if method:
-            calibrator = get_calibrator("ts" if self.task == "multiclass" else "platt")
-            problem = problem if self._sampling.given else replace(problem, offset=None)
+            calibrator, problem = self._plain()
         return cross_validate(calibrator, problem, self._seed, keep, n_fold, self._sampling)
+
+    def _plain(self) -> tuple[Calibrator, Problem]:
+        problem = self._problem if self._sampling.given else replace(self._problem, offset=None)
+        return get_calibrator("ts" if self.task == "multiclass" else "platt"), problem
 
 
 def calibrate(
@@ -187,6 +191,7 @@ def fit_subject(
         _seed=seed,
         _models=(subject.model, retrained),
         _sampling=sampling,
+        _origin=Origin(subject, record),
     )
 
 

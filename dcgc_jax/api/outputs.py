@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dcgc_jax.api.drift import Drift
+from dcgc_jax.api.findings import Origin, findings
 from dcgc_jax.api.subject import Subject
 from dcgc_jax.data.tables.write import Coded, write_columns
 from dcgc_jax.graph import Graph, num_nodes
@@ -39,6 +41,28 @@ class Calibrated:
     drift: Drift | None = None
     _raw: Any = field(default=None, repr=False)  # [N, K] uncalibrated logits
     _rows: np.ndarray | None = field(default=None, repr=False)  # `apply`'s nodes
+    _origin: Origin | None = field(default=None, repr=False)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        labels: Any = None,
+        mask: Any = None,
+        groups: Any = None,
+    ) -> Path:
+        """Write one self-contained page that says whether calibration helped, and return its path.
+
+        Args:
+            path: The file, or a folder for `report.html`.
+            labels: As for `calibrate`, with those of the rows to be scored.
+            mask: The rows to score. Without it, a result of `calibrate` is cross-validated, and
+                one of `apply` is scored on all `labels` that its fit did not see.
+            groups: [N] a name or number for each row. Each group is scored apart.
+        """
+        from dcgc_jax.evaluation.page import write_report  # loads matplotlib
+
+        return write_report(findings(self, labels, mask, groups), path)
 
     def save_edge_weights(
         self, path: str | os.PathLike[str], node_ids: Sequence[object] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dcgc_jax.display.html import render
+from dcgc_jax.display.html import FILE_NAME, render
 from dcgc_jax.evaluation import figures, words
 from dcgc_jax.evaluation.tables import all_tables
 from dcgc_jax.evaluation.verdict import judge, skill
@@ -23,7 +23,8 @@ class Tile(NamedTuple):
 
 
 def write_report(found: Found, path: str | os.PathLike[str]) -> Path:
-    """Write the page for results that have the layout of `Findings`, as the file `path`."""
+    """Write the page for results that have the layout of `Findings`, as `path` or in it."""
+    path = Path(path, FILE_NAME) if os.path.isdir(path) else Path(path)
     scored, tables = found.get("evaluation"), all_tables(found)
     parts = words.breakdowns(found) if scored else []
     page = render(
@@ -44,7 +45,7 @@ def write_report(found: Found, path: str | os.PathLike[str]) -> Path:
     )
     with atomic_write(path) as stream:
         stream.write(page)
-    return Path(path)
+    return path
 
 
 def _subject(found: Found) -> str:

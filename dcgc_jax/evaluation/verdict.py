@@ -151,10 +151,7 @@ def _basis(found: Found) -> Iterator[str]:
         f" They hold only {scored['hits']} cases of {scored['focus']}." if few else ""
     )
     if scored.get("weighted"):
-        yield (
-            "Their classes are not in the shares of the base rate, so they are weighted to it. "
-            "The scores take that rate on trust."
-        )
+        yield "The labels' own class shares are different. The scores take those weights on trust."
     elif found.get("unit") == "pair" and not found.get("base_rate"):
         yield (
             "No base rate was given, so the probabilities hold for pairs drawn like the labelled "

@@ -1,0 +1,231 @@
+"""All that a report says of a result, as plain values.
+
+`result` is a `Calibrated` or a `Calibration`, whose own module imports this one.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dcgc_jax.api import programs
+from dcgc_jax.api.drift import Standing
+from dcgc_jax.api.record import Record
+from dcgc_jax.api.subject import Subject
+from dcgc_jax.calibrators.platt import Affine
+from dcgc_jax.display.text import counted
+from dcgc_jax.errors import InputError, noting_warnings, warn
+from dcgc_jax.evaluation import decisions
+from dcgc_jax.evaluation.changes import changes
+from dcgc_jax.evaluation.evaluate import evaluate
+from dcgc_jax.evaluation.sample import Sample, make_sample
+from dcgc_jax.graph import num_nodes
+from dcgc_jax.validation.alignment import align
+from dcgc_jax.validation.labels import check_all_labels, check_groups
+from dcgc_jax.validation.predictions import check_rows
+from dcgc_jax.version import VERSION
+
+_UNITS = {"pairs": "pair", "separate": "row"}
+
+
+class Origin(NamedTuple):
+    """Where a result came from. The last two are known only for one of `apply`."""
+
+    subject: Subject
+    record: Record
+    standing: Standing | None = None
+    plain: Affine | None = None
+
+    @property
+    def unit(self) -> str:
+        return _UNITS.get(self.subject.kind, "node")
+
+    @property
+    def plain_method(self) -> str:
+        return "ts" if self.subject.task == "multiclass" else "platt"
+
+    def seen(self) -> np.ndarray:
+        """[N]: the rows whose labels the model or the calibrator was fitted on."""
+        subject, record, rows = self.subject, self.record, np.arange(len(self.subject.logits))
+        if self.standing:
+            return subject.target.known(self.standing.known(rows, None)[0].labels)
+        return np.isin(rows, record.rows[subject.target.known(record.labels)])
+
+    def degrees(self) -> np.ndarray:
+        """[N]: the edges into each node; for a pair, the lower count of its two ends."""
+        graph, kind, own = self.subject.graph, self.subject.kind, self.subject.rows
+        degree = np.bincount(
+            graph.receivers[graph.senders != graph.receivers], None, num_nodes(graph)
+        )
+        if kind == "pairs":
+            return np.minimum(degree[own.senders], degree[own.receivers])
+        return degree + own.degrees().astype(int) if kind == "typed" else degree
+
+
+class Scored(NamedTuple):
+    """Labelled rows, and their probabilities at each stage."""
+
+    rows: np.ndarray
+    sample: Sample
+    probs: dict[str, np.ndarray]
+    source: str
+    note: str
+
+
+def findings(
+    result: Any,
+    labels: Any = None,
+    mask: Any = None,
+    groups: Any = None,
+    warnings: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Plain values in the layout of `Findings`. `warnings` are shown beside the result's own."""
+    origin, n_row = result._origin, len(result._raw)
+    with noting_warnings() as noted:
+        labels, mask, groups = align(result._raw, labels=labels, mask=mask, groups=groups).columns
+        grouping = None if groups is None else _grouping(groups, n_row)
+        if mask is None and hasattr(result, "estimate"):
+            scored = _cross_validated(result)
+        else:
+            scored = None if labels is None and mask is None else _tested(result, labels, mask)
+    names = _class_names(result)
+    before, after = origin.subject.target.probs(result._raw), result.probs.reshape(n_row, -1)
+    sigmoids, rates = result.task != "multiclass", origin.record.base_rate
+    changed, which = changes(
+        before, after, names, lambda row: _row_name(result, row), sigmoids=sigmoids
+    )
+    return {
+        "version": VERSION,
+        "task": result.task,
+        "unit": origin.unit,
+        "method": origin.record.method or "your method",
+        "plain_method": origin.plain_method,
+        "nodes": n_row,
+        "edges": _count_edges(origin.subject),
+        "class_names": names,
+        "base_rate": None if rates is None else rates.tolist(),
+        "changed_predictions": changed,
+        "changes": which,
+        "explanation": result.explanation,
+        "evaluation": scored and _evaluation(result, scored, names, grouping),
+        "decisions": _decisions(result, scored, names),
+        "drift": result.drift and vars(result.drift).copy(),
+        "warnings": list(dict.fromkeys([*warnings, *result.warnings, *noted])),
+    }
+
+
+def _own_rows(result: Any, values: np.ndarray) -> np.ndarray:
+    return values if result._rows is None else values[result._rows]
+
+
+def _count_edges(subject: Subject) -> int:
+    if subject.kind != "typed":
+        return len(subject.graph.senders)
+    return sum(len(relation.senders) for relation in subject.rows.relations.values())
+
+
+def _class_names(result: Any) -> list[str]:
+    names = getattr(result, "class_names", None) or result._origin.record.class_names
+    default = ["positive"] if result.task == "binary" else range(result._raw.shape[1])
+    return list(map(str, names or default))
+
+
+def _row_name(result: Any, row: int) -> str:
+    ids, subject = getattr(result, "node_ids", None), result._origin.subject
+    place = row if result._rows is None else result._rows[row]
+    if subject.kind != "pairs":
+        return str(place if ids is None else ids[row])
+    ends = subject.rows.senders[place], subject.rows.receivers[place]
+    return " → ".join(str(end if ids is None else ids[end]) for end in ends)
+
+
+def _grouping(groups: Any, n_row: int) -> tuple[np.ndarray, list[str]]:
+    codes, names = check_groups(groups, n_row)
+    named = np.array([str(name) not in ("nan", "") for name in names])
+    whole = all(isinstance(name, float) and (name % 1 == 0 or name != name) for name in names)
+    return np.where(named[codes], codes, -1), [f"{x:.0f}" if whole else str(x) for x in names]
+
+
+def _tested(result: Any, labels: Any, mask: Any) -> Scored:
+    origin, target = result._origin, result._origin.subject.target
+    if labels is None:
+        raise InputError("mask needs labels: a calibration keeps only those that it was fitted on")
+    chosen = check_rows(mask, len(result._raw))
+    labels = check_all_labels(labels, result._raw.shape, result.task, chosen)
+    chosen, seen = chosen & target.known(labels), _own_rows(result, origin.seen())
+    if not (rows := np.flatnonzero(chosen & ~seen)).size:
+        raise InputError(
+            "every labelled row of mask was used to train the model or to fit the calibrator; "
+            "score on other rows"
+        )
+    if mask is not None and (used := int((chosen & seen).sum())):
+        warn(
+            f"mask holds {counted(used, 'row')} that the model or the calibrator was fitted on; "
+            "the scores leave them out"
+        )
+    logits = {"before": result._raw, "plain": _plain_logits(result), "after": result.logits}
+    # A float32 sigmoid rounds to 1, and a softmax does no such harm.
+    dtype = np.float32 if result.task == "multiclass" else np.float64
+    probs = {
+        stage: target.probs(own[rows].reshape(len(rows), -1).astype(dtype))
+        for stage, own in logits.items()
+        if own is not None
+    }
+    sample = make_sample(labels[rows], result._raw.shape[1], origin.record.base_rate)
+    note = f"Measured on the {counted(len(rows), f'test {origin.unit}')}"
+    note += ", weighted to base_rate" * (sample.weights is not None)
+    return Scored(rows, sample, probs, "test", f"{note}.")
+
+
+def _plain_logits(result: Any) -> np.ndarray | None:
+    origin, raw = result._origin, result._raw
+    if origin.record.method == origin.plain_method:
+        return None
+    if origin.standing:
+        logits = origin.plain and origin.plain(raw)
+    else:
+        calibrator, problem = result._plain()
+        logits = programs.fit(calibrator, result._seed, problem)[1]
+    keep = origin.record.keep_predictions
+    return None if logits is None else programs.finish(logits, raw, origin.subject.target, keep)[1]
+
+
+def _cross_validated(result: Any) -> Scored | None:
+    origin, target = result._origin, result._origin.subject.target
+    if len(rows := np.flatnonzero(result._problem.val_mask)) < 2:
+        return None
+    estimate, shape = result.estimate(), (len(rows), -1)
+    probs = {"before": target.probs(result._raw[rows].astype(np.float64))}
+    if origin.record.method != origin.plain_method:
+        probs["plain"] = result.estimate(method="plain").probs.reshape(shape)
+    probs["after"] = estimate.probs.reshape(shape)
+    labels = np.asarray(result._problem.labels)[rows]
+    sample = make_sample(labels, result._raw.shape[1], result._sampling.rates(target))
+    note = f"There are no test labels. {estimate.note}"
+    return Scored(rows, sample, probs, "cross-validation", note)
+
+
+def _evaluation(
+    result: Any, scored: Scored, names: list[str], grouping: tuple[np.ndarray, list[str]] | None
+) -> dict[str, Any]:
+    return {"source": scored.source, "note": scored.note} | evaluate(
+        scored.probs,
+        scored.sample,
+        names,
+        links=result._origin.subject.kind == "pairs",
+        degree=_own_rows(result, result._origin.degrees())[scored.rows],
+        groups=grouping and (grouping[0][scored.rows], grouping[1]),
+    )
+
+
+def _decisions(result: Any, scored: Scored | None, names: list[str]) -> dict[str, Any]:
+    """Cross-validation cannot check them: its rows are those of the fit."""
+    found = dict(getattr(result, "decisions", None) or {})
+    labelled = (scored.rows, scored.sample) if scored and scored.source == "test" else None
+    if getattr(result, "sets", None) is not None:
+        classes = ["negative", "positive"] if result.task == "binary" else names
+        found["sets"] = decisions.of_sets(result.sets, labelled, classes)
+    if getattr(result, "flagged", None) is not None:
+        flagged = result.flagged.reshape(result._raw.shape)
+        found["flags"] = decisions.of_flags(flagged, found["thresholds"], labelled, names)
+    return found
