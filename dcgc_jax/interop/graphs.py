@@ -1,5 +1,6 @@
 """Other libraries' graphs as ours. Directions, weights, repeats and self-loops all stay."""
 
+import re
 from typing import Any
 
 import jax
@@ -12,7 +13,14 @@ from dcgc_jax.graph import Graph, num_nodes
 from dcgc_jax.graph.build import EdgeIndex, host_graph, indexed
 from dcgc_jax.kernels.sparsity import entries
 from dcgc_jax.validation.alignment import Ids, as_ids, find_rows, is_shuffled, match
-from dcgc_jax.validation.arrays import as_entries, as_numbers, is_instance, squeeze, to_host
+from dcgc_jax.validation.arrays import (
+    as_entries,
+    as_numbers,
+    is_instance,
+    is_table,
+    squeeze,
+    to_host,
+)
 
 # Where a PyG `Data` keeps its edges, and what it or a model may call their weights.
 ADJACENCIES = ("edge_index", "adj_t", "adj")
@@ -68,7 +76,7 @@ def is_edge_list(graph: Any) -> bool:
 
 
 def _from_edge_list(values: Any, n_node: int | None, ids: Ids | None) -> Graph:
-    is_frame, weights = is_instance(values, "pandas", "DataFrame"), None
+    is_frame, weights = is_table(values), None
     if is_frame:  # as NetworkX's to_pandas_edgelist names its columns, or as DGL does
         names = {str(name).lower(): name for name in values.columns}
         for ends in (("source", "target"), ("src", "dst")):
@@ -154,9 +162,20 @@ def pyg_edges(store: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def find_weights(store: Any, n_edge: int) -> str | None:
-    """The first of the `WEIGHTS` under which a PyG `Data` holds one number for each edge."""
-    shapes = (n_edge,), (n_edge, 1)
-    return next((n for n in WEIGHTS if n in store and np.shape(store[n]) in shapes), None)
+    """Where a PyG `Data` holds one number for each edge: in one of the `WEIGHTS`, or as floats."""
+    fitting = [
+        name
+        for name, value in store.items()
+        if getattr(value, "shape", None) in ((n_edge,), (n_edge, 1))
+    ]
+    floats = (
+        name
+        for name in fitting
+        if "float" in str(store[name].dtype)
+        and not re.search("^[xy]$|label|mask|time", name)
+        and ("edge" in name or n_edge != len(store.get("x", ())))
+    )
+    return next((name for name in WEIGHTS if name in fitting), next(floats, None))
 
 
 def _from_pyg(data: Any, n_node: int | None) -> Graph:

@@ -1,6 +1,7 @@
 """Functions that JAX cannot trace, called back from inside a compiled program."""
 
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,6 +43,7 @@ class HostFunction:
     ) -> None:
         self.forward, self.backward, self.rounding = forward, backward, rounding
         self.failure: BaseException | None = None  # what it raised inside a program
+        self.lock = threading.Lock()  # XLA runs a program's independent callbacks at the same time
         handle = next(_HANDLES)
         _FUNCTIONS[handle] = self
         self.callback = Callback(np.int32(handle), shape, backward is not None)
@@ -87,7 +89,9 @@ def _on_host(name: str, shape: tuple[int, ...], *arguments: jax.Array) -> jax.Ar
     def run(handle: Any, *arrays: Any) -> np.ndarray:
         function = _FUNCTIONS[int(np.asarray(handle))]
         try:
-            return _as_float32(getattr(function, name)(*map(_as_float32, arrays))).reshape(shape)
+            given = [_as_float32(array) for array in arrays]
+            with function.lock:
+                return _as_float32(getattr(function, name)(*given)).reshape(shape)
         except BaseException as error:
             function.failure = error
             raise

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from dcgc_jax.validation.scores import check_logits
 
 Forward = Callable[[Any, Data], torch.Tensor]
 _Route = Callable[[torch.Tensor], torch.Tensor]
+_ONE_AT_A_TIME = threading.RLock()  # a call sets hooks and modes, which a second call would share
 _SAY_HOW = (
     "say how to get its logits with "
     "dcgc_jax.interop.pyg.pyg_model(model, data, forward=lambda model, data: ...)"
@@ -90,15 +92,31 @@ def _call_by_signature(module: torch.nn.Module, data: Data) -> torch.Tensor:
         if missing != ["edge_weight"]:
             raise InputError(f"the model needs {missing[0]!r}, which data lacks; {_SAY_HOW}")
         further["edge_weight"] = None
+    if len(names) > 1 and names[0] in ADJACENCIES and {*names[:2]} <= {*data.keys()}:
+        return module(data[names[0]], data[names[1]], **further)
     edges = next(name for name in (*names[1:2], *ADJACENCIES) if name in data)
     return module(data.x, data[edges], **further)
 
 
 def _lend_weights(module: torch.nn.Module, data: Data, n_edge: int, dtype: torch.dtype) -> None:
-    """Give `data` its weights under the name by which the module asks for them."""
-    wanted = next((p.name for p in _parameters(module)[2:] if p.name in WEIGHTS), None)
+    """Give `data` its weights under the name by which the module asks for them, or else warn."""
     held = find_weights(data, n_edge)
-    if wanted and held and wanted not in data and getattr(module, "supports_edge_weight", True):
+    arguments = list(inspect.signature(module.forward).parameters.values())
+    free = [
+        p.name
+        for i, p in enumerate(arguments)
+        if p.kind is p.VAR_POSITIONAL or (i > 1 and (p.default is None or p.default is p.empty))
+    ]
+    wanted = next((name for name in free if name in WEIGHTS), None)
+    settled = wanted in data if wanted else held in free or all(name in data for name in free)
+    if not held or settled or not getattr(module, "supports_edge_weight", True):
+        return
+    if not wanted or held not in WEIGHTS:
+        warn(
+            f"the model does not get data.{held}, as no argument of its forward has that name; "
+            f"if it was trained with these weights, {_SAY_HOW}"
+        )
+    else:
         warn(
             f"the model takes {wanted}, which data lacks, so it gets data.{held}; to settle it, "
             f"set data.{wanted}, or if it was trained without, {_SAY_HOW}"
@@ -109,7 +127,7 @@ def _lend_weights(module: torch.nn.Module, data: Data, n_edge: int, dtype: torch
 @contextmanager
 def _evaluating(module: torch.nn.Module) -> Iterator[None]:
     """Evaluation mode with the adjacency caches set aside; each submodule gets its own back."""
-    with ExitStack() as restore:
+    with _ONE_AT_A_TIME, ExitStack() as restore:
         for layer in module.modules():
             restore.callback(setattr, layer, "training", layer.training)
             if getattr(layer, "cached", False) is True:

@@ -5,6 +5,7 @@ works out exactly. An argument without ids is always read by position.
 """
 
 import numbers
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from dcgc_jax.validation.arrays import (
     count_rows,
     is_instance,
     is_missing,
+    is_table,
     is_traced,
     squeeze,
     to_host,
@@ -64,8 +66,21 @@ def ids_of(values: Any) -> Ids | None:
 
 def classes_of(values: Any) -> Ids | None:
     """The names that a DataFrame gives its columns, if it has several."""
-    is_frame = is_instance(values, "pandas", "DataFrame")
-    return as_ids(values.columns) if is_frame and values.shape[1] > 1 else None
+    return as_ids(values.columns) if is_table(values) and values.shape[1] > 1 else None
+
+
+def _warn_of_stray_columns(scores: Any) -> None:
+    """An id or a label that was left in a table of scores would become a class."""
+    if not is_table(scores):
+        return
+    kinds = zip(scores.columns, scores.dtypes, strict=True)
+    whole = [name for name, kind in kinds if re.match("u?int|bool", str(kind), re.IGNORECASE)]
+    for name in whole if len(whole) < scores.shape[1] else ():
+        if len(scores[name].unique()) > 1:
+            warn(
+                f"the scores' column {name!r} holds integers, unlike the others, and is read as a "
+                "class; if it is an id, make it the index, and if it is anything else, drop it"
+            )
 
 
 def is_shuffled(ids: Ids | None) -> bool:
@@ -140,6 +155,10 @@ def align(
         n_row: The number of rows, where there are no scores.
         **arguments: Labels, masks and the like, by name.
     """
+    _warn_of_stray_columns(scores)
+    for name, value in arguments.items():
+        if is_instance(value, "networkx.classes.reportviews", "NodeDataView"):
+            arguments[name] = dict(value)
     own = {name: ids_of(value) for name, value in arguments.items()}
     for name, value in arguments.items():
         if name.endswith("mask") and own[name] is not None and not _is_flags(name, value):
@@ -161,6 +180,7 @@ def align(
         ids = stated
     classes, columns = classes_of(scores), []
     for name, value in arguments.items():
+        value = _in_class_order(name, value, classes)
         if (found := own[name]) is not None:
             rows = match(name, found, range(n_row or 0) if ids is None else ids) if n_row else None
             if rows is not None and stated is None and len(found) == n_row:
@@ -168,7 +188,7 @@ def align(
                     f"{name} is matched by id with nodes that come in another order; the scores "
                     "have no ids, so their rows must follow the graph, or else the labels"
                 )
-            value = _take(name, _in_class_order(value, classes), rows)
+            value = _take(name, value, rows)
         elif (
             name.endswith("mask")
             and value is not None
@@ -204,6 +224,8 @@ def _is_flags(name: str, mask: Any) -> bool:
 
 def _listed(name: str, mask: Any, ids: Ids) -> np.ndarray:
     """A mask without an index: flags as they are, and a list of nodes as row numbers."""
+    if isinstance(mask, Set | list) and all(isinstance(node, tuple) for node in mask):
+        mask = np.fromiter(mask, object)  # as the nodes of NetworkX's grids are named
     nodes = squeeze(as_entries(name, list(mask) if isinstance(mask, Set) else mask), 1)
     if nodes.ndim == 1 and nodes.dtype != bool and not (len(nodes) > 2 and _is_flags(name, nodes)):
         by_id = is_instance(mask, "pandas", "Index") or is_instance(mask, "pandas", "Series")
@@ -227,12 +249,12 @@ def _take(name: str, value: Any, rows: np.ndarray | None) -> np.ndarray:
     )[rows]
 
 
-def _in_class_order(value: Any, classes: Ids | None) -> Any:
+def _in_class_order(name: str, value: Any, classes: Ids | None) -> Any:
     """A DataFrame with a column for each class, in the order of the scores' columns."""
     own = classes_of(value)
     if own is None or classes is None or own == classes or set(own) != set(classes):
         return value
-    return value.iloc[:, match("labels", own, classes)]
+    return as_entries(name, value)[:, match(name, own, classes)]
 
 
 def _class_numbers(labels: Any, classes: Ids | None) -> Any:

@@ -22,6 +22,11 @@ def is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def is_table(value: Any) -> bool:
+    """Whether it is a DataFrame of pandas or Polars."""
+    return is_instance(value, "pandas", "DataFrame") or is_instance(value, "polars", "DataFrame")
+
+
 def is_traced(*arrays: Any) -> bool:
     """Whether any of the arrays is inside `jit`, `vmap` or `grad`."""
     return any(isinstance(array, jax.core.Tracer) for array in arrays)

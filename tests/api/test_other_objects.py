@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from dcgc_jax import CalibrationWarning, InputError, fit_temperature, load_calibrator, metrics
 from dcgc_jax.conformal import conformal_sets
+from dcgc_jax.interop import as_graph
 
 pytestmark = pytest.mark.filterwarnings("error::dcgc_jax.CalibrationWarning")
 
@@ -126,6 +127,37 @@ def test_graphs_that_name_their_nodes(case, auto, pd, ids):
     network.add_node(-5)
     with pytest.raises(InputError, match="graph has the node -5, which has no scores"):
         auto(graph=network, logits=frame, **columns)
+
+
+def test_networkx_views_and_nodes_that_are_tuples(case, auto, pd):
+    nx = pytest.importorskip("networkx")
+    ids = [divmod(row, 10) for row in ORDER.tolist()]
+    network = nx.MultiDiGraph((ids[u], ids[v]) for u, v in case.edges.T)
+    network.add_nodes_from((node, {"y": y}) for node, y in zip(ids, case.labels, strict=True))
+    found = auto(
+        graph=network,
+        logits=pd.DataFrame(case.logits, pd.MultiIndex.from_tuples(ids)),
+        labels=network.nodes(data="y"),
+        val_mask={ids[row] for row in np.flatnonzero(case.val)},
+        train_mask=network.subgraph(ids[row] for row in np.flatnonzero(case.train)).nodes,
+    )
+    np.testing.assert_allclose(found.probs, auto().probs, atol=1e-4)
+
+
+def test_polars(case):
+    pl = pytest.importorskip("polars")
+    graph = as_graph(pl.DataFrame({"target": case.edges[1], "source": case.edges[0]}), n_node=N)
+    np.testing.assert_array_equal([graph.senders, graph.receivers], case.edges)
+    logits = pl.DataFrame(case.logits, list(CLASSES))
+    names = pl.Series(np.where(case.val, CLASSES[case.labels], None).tolist())
+    assert fit_temperature(logits, names) == fit_temperature(
+        case.logits, case.labels, mask=case.val
+    )
+
+
+def test_a_column_that_is_not_a_class_is_named(case, pd):
+    with pytest.warns(CalibrationWarning, match="column 'y' holds integers"):
+        fit_temperature(pd.DataFrame(case.logits).assign(y=case.labels), case.labels)
 
 
 def test_a_saved_calibrator_knows_its_columns(case, auto, pd, tmp_path):

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -53,6 +55,21 @@ def test_numpy_models_share_one_program_and_may_write_to_their_argument():
         found = batched(checked.freeze(), np.stack([WEIGHTS, -WEIGHTS]))
         np.testing.assert_allclose(found[1], -scale * MATRIX @ WEIGHTS, atol=1e-5)
     assert len(traces) == 1
+
+
+def test_a_model_with_state_is_called_back_once_at_a_time():
+    buffer = np.zeros(7)
+
+    def function(multipliers):
+        buffer[:] = multipliers
+        time.sleep(0.02)
+        return MATRIX @ buffer
+
+    checked, batch = CheckedModel("model", function, 5, 7), np.eye(7, dtype=np.float32)
+    model = checked.freeze()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda w: np.asarray(call(model, w)), batch))
+    np.testing.assert_allclose(found, MATRIX.transpose(2, 0, 1), atol=1e-6)
 
 
 def test_the_package_imports_no_optional_library():

@@ -1,12 +1,16 @@
 import copy
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 import pytest
 
 from dcgc_jax import CalibrationWarning, InputError, calibrate, load_dataset, nll
+from dcgc_jax.calibrators import decisive
 from dcgc_jax.data import random_splits
 from dcgc_jax.interop import as_graph
+from dcgc_jax.models.optimise import minimise
 
 torch = pytest.importorskip("torch")
 pyg = pytest.importorskip("torch_geometric")
@@ -149,6 +153,37 @@ def test_weights_under_another_name(data, name, shape):
     assert "edge_weight" not in data
 
 
+class OwnName(Net):
+    def forward(self, x, edge_index, ew=None):
+        return self.layers[0](x, edge_index, ew)
+
+
+class Wrapper(Net):
+    def forward(self, *args, **kwargs):
+        return self.layers[0](*args, **kwargs)
+
+
+@pytest.mark.parametrize(
+    ("net", "name"), [(OwnName, "edge_weight"), (Wrapper, "edge_attr"), (TakesWeights, "strength")]
+)
+def test_weights_that_the_model_cannot_be_given_are_named(data, net, name):
+    data[name] = torch.rand(8)
+    with pytest.warns(CalibrationWarning, match=f"does not get data.{name}"):
+        pyg_model(net(pyg.nn.GCNConv(4, 3)), data)
+
+
+class EdgesFirst(Net):
+    def forward(self, edge_index, x, ew=None, verbose=False):
+        return self.layers[0](x, edge_index, ew)
+
+
+@pytest.mark.filterwarnings("error::dcgc_jax.CalibrationWarning")
+def test_arguments_are_found_by_name(data):
+    layer, data.ew, data.edge_label = pyg.nn.GCNConv(4, 3), torch.rand(8), torch.ones(8)
+    expected = layer(data.x, EDGES, data.ew * torch.tensor(WEIGHTS)).detach()
+    np.testing.assert_allclose(pyg_model(EdgesFirst(layer), data)(WEIGHTS), expected, atol=1e-5)
+
+
 class OwnProduct(torch.nn.Linear):
     def forward(self, x, adj_t):
         return adj_t @ super().forward(x)
@@ -193,6 +228,14 @@ def test_the_way_that_a_model_is_run_changes_nothing(data, kind):
         np.testing.assert_allclose(value_and_gradient(module, data), expected, atol=1e-4)
 
 
+def test_calls_from_several_threads_keep_their_own_multipliers(data):
+    module = Net(pyg.nn.GCNConv(4, 3))
+    module.register_forward_pre_hook(lambda *_: time.sleep(0.01))
+    model, batch = pyg_model(module, data), [WEIGHTS, WEIGHTS[::-1], ONES]
+    with ThreadPoolExecutor(3) as pool:
+        np.testing.assert_allclose(list(pool.map(model, batch)), list(map(model, batch)))
+
+
 def test_refusals(data):
     net = Net(pyg.nn.GCNConv(4, 3))
     for message, forward in {
@@ -218,14 +261,15 @@ def cora(real_data):
     dataset = load_dataset("cora", data_dir=real_data)
     graph, masks = dataset.graph, random_splits(dataset.labels, 1)
     x = torch.tensor(np.array(graph.nodes))
+    x /= x.sum(1, keepdim=True)
+    torch.manual_seed(0)
     data = pyg.data.Data(
-        x / x.sum(1, keepdim=True),
+        x @ torch.pca_lowrank(x, 48)[2],  # a narrow first layer is far quicker
         torch.tensor(np.array([graph.senders, graph.receivers])).long(),
         y=torch.tensor(np.array(dataset.labels)).long(),
     )
     data.train_mask, data.val_mask, data.test_mask = (torch.tensor(mask[0]) for mask in masks)
-    torch.manual_seed(0)
-    model = Net(pyg.nn.GCNConv(1433, 16, cached=True), pyg.nn.GCNConv(16, 7, cached=True))
+    model = Net(pyg.nn.GCNConv(48, 16, cached=True), pyg.nn.GCNConv(16, 7, cached=True))
     optimiser = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
     for _ in range(100):
         optimiser.zero_grad()
@@ -236,7 +280,8 @@ def cora(real_data):
 
 
 @pytest.mark.parametrize("method", ["dcgc+ts", "auto"])
-def test_a_gcn_on_cora_gets_a_lower_test_nll(cora, method):
+def test_a_gcn_on_cora_gets_a_lower_test_nll(cora, method, monkeypatch):
+    monkeypatch.setattr(decisive, "minimise", lambda *a, **k: minimise(*a, **k | {"epochs": 40}))
     model, data, before = cora
     result = calibrate(
         data, data.y, data.val_mask, model=model, train_mask=data.train_mask, method=method
