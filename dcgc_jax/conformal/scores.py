@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.errors import InputError
-from dcgc_jax.validation.arrays import Array, ArrayLike, as_array, is_traced, refuse_any
+from dcgc_jax.validation.arrays import Array, ArrayLike, is_traced
+from dcgc_jax.validation.edges import check_edges
 from dcgc_jax.validation.scores import as_probs, check_probs
 from dcgc_jax.validation.settings import check_count, check_key
 
@@ -23,15 +24,8 @@ def _edges(graph: Any, n_node: int) -> tuple[Array, ...]:
             f"method 'daps' needs graph, with senders and receivers, got {type(graph).__name__}; "
             "dcgc_jax.interop.as_graph converts others"
         )
-    edges = {name: as_array(name, getattr(graph, name)) for name in ("senders", "receivers")}
-    if len(shapes := {ends.shape for ends in edges.values()}) > 1 or edges["senders"].ndim != 1:
-        raise InputError(f"graph.senders and graph.receivers must have shape [E], got {shapes}")
-    for name, ends in edges.items():
-        if not is_traced(ends):
-            host = np.asarray(ends)
-            outside = (host < 0) | (host >= n_node)
-            refuse_any(f"graph.{name}", host, outside, f"probs has {n_node} rows")
-    return tuple(ends.astype(np.int32) for ends in edges.values())
+    ends = graph.senders, graph.receivers
+    return ends if is_traced(*ends) else check_edges(*ends, n_node)
 
 
 def _diffuse(scores: jax.Array, senders: Array, receivers: Array, share: float) -> jax.Array:

@@ -9,7 +9,7 @@ from scipy.special import betainc
 from dcgc_jax.conformal.split import unseen
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.alignment import align
-from dcgc_jax.validation.arrays import ArrayLike, as_array, is_traced
+from dcgc_jax.validation.arrays import ArrayLike, is_traced
 from dcgc_jax.validation.predictions import check_binary
 from dcgc_jax.validation.scores import as_probs
 from dcgc_jax.validation.settings import check_share
@@ -28,7 +28,7 @@ def _fewest(rate: float, risk: float) -> int:
 def _sample(probs: Any, labels: Any, mask: Any, fit_mask: Any) -> tuple[np.ndarray, ...]:
     """P(class 1) of the masked rows, which of them are positive, and P(class 1) of all rows."""
     labels, mask, fit_mask = align(probs, labels=labels, mask=mask, fit_mask=fit_mask).columns
-    probs = as_probs(as_array("probs", probs))
+    probs = as_probs(probs)
     inputs = check_binary(probs, labels, unseen(mask, fit_mask, len(probs)))
     if is_traced(*inputs):
         raise InputError("a threshold is certified on concrete arrays, outside jit and vmap")

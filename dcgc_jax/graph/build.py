@@ -10,8 +10,10 @@ from jax.experimental.sparse import BCSR
 
 from dcgc_jax.errors import InputError
 from dcgc_jax.kernels.sparsity import Sparsity, make_sparsity
-from dcgc_jax.validation.arrays import as_finite, as_numbers
-from dcgc_jax.validation.limits import MAX_EDGES, MAX_NODES
+from dcgc_jax.validation.arrays import as_finite
+from dcgc_jax.validation.edges import check_edges
+from dcgc_jax.validation.limits import MAX_NODES
+from dcgc_jax.validation.settings import check_integer
 
 Graph: TypeAlias = jraph.GraphsTuple
 
@@ -68,14 +70,8 @@ def host_graph(
     undirected: bool = False,
 ) -> Graph:
     """As `make_graph`, but of NumPy's and SciPy's arrays, and without the kernels' index."""
-    if isinstance(n_node, bool) or not isinstance(n_node, int | np.integer):
-        raise InputError(f"n_node must be an integer, got {n_node!r}")
-    n_node = int(n_node)
-    if not 1 <= n_node <= MAX_NODES:
-        raise InputError(f"n_node must be between 1 and {MAX_NODES:,}, got {n_node:,}")
-    senders, receivers = _ends("senders", senders, n_node), _ends("receivers", receivers, n_node)
-    if len(senders) != len(receivers):
-        raise InputError(f"senders has {len(senders)} entries but receivers has {len(receivers)}")
+    n_node = check_integer("n_node", n_node, minimum=1, maximum=MAX_NODES)
+    senders, receivers = check_edges(senders, receivers, n_node)
     weights = _weights(weights, len(senders))
     nodes = None if features is None else check_features(features, n_node)
     if undirected:
@@ -103,27 +99,6 @@ def indexed(graph: Graph) -> Graph:
         nodes = BCSR(jax.device_put(parts), shape=nodes.shape)
     index = EdgeIndex(sparsity, graph.globals.lacks_loop, degree)
     return jax.device_put(graph._replace(nodes=nodes, globals=index))
-
-
-def _ends(name: str, values: Any, n_node: int) -> np.ndarray:
-    array = as_numbers(name, values)
-    if array.ndim != 1:
-        raise InputError(f"{name} must have shape [E], got {array.shape}")
-    if len(array) > MAX_EDGES:
-        raise InputError(f"{name} has {len(array):,} edges; the limit is {MAX_EDGES:,}")
-    if array.dtype.kind == "b":
-        raise InputError(f"{name} must hold node indices, got booleans")
-    if array.dtype.kind != "f" and 0 <= array.min(initial=0) <= array.max(initial=0) < n_node:
-        return array.astype(np.int32)
-    bad = (array < 0) | (array >= n_node)
-    if array.dtype.kind == "f":
-        bad |= array != np.floor(array)
-    if bad.any():
-        at = int(bad.argmax())
-        raise InputError(
-            f"{name}[{at}] is {array[at]}, out of range: nodes are the integers 0 to {n_node - 1}"
-        )
-    return array.astype(np.int32)
 
 
 def _weights(values: Any, n_edge: int) -> np.ndarray:

@@ -52,7 +52,7 @@ def test_one_column_is_two_classes():
         ({"method": "daps"}, "needs graph"),
         ({"method": "daps", "graph": graph([0], [7])}, r"receivers\[0\] is 7"),
         ({"method": "daps", "graph": graph([-1], [0])}, r"senders\[0\] is -1"),
-        ({"method": "daps", "graph": graph([0, 1], [0])}, r"shape \[E\]"),
+        ({"method": "daps", "graph": graph([0, 1], [0])}, "but receivers has 1"),
         ({"diffusion": 1.5}, "diffusion"),
         ({"penalty": -1}, "penalty"),
         ({"probs": np.log(PROBS)}, "logits"),
