@@ -63,15 +63,25 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
+@_guarded
+def _echo_version() -> None:
+    from dcgc_jax.kernels import backend  # loads JAX
+
+    typer.echo(f"dcgc {VERSION} ({backend()} kernels)")
+
+
 def _print_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"dcgc {VERSION}")
+        _echo_version()
         raise typer.Exit
 
 
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, help="Print the version and the kernels in use."
+        ),
     ] = False,
 ) -> None:
     """Confidence calibration for graph neural networks."""

@@ -18,6 +18,7 @@ from dcgc_jax.data.tables.table import USUAL, Columns
 from dcgc_jax.data.tables.write import write_columns
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, make_graph
+from dcgc_jax.kernels import backend
 from dcgc_jax.runs.fields import Field
 from dcgc_jax.runs.results import FILE_NAME as RESULTS
 from dcgc_jax.runs.results import read_earlier, write_json
@@ -167,6 +168,7 @@ def write_outputs(
     result.save_edge_weights(out / of_edges, scores.node_ids)
     facts = {
         "version": VERSION,
+        "kernels": backend(),
         "nodes": len(probs),
         "edges": len(result.edge_weights),
         "class_names": list(scores.class_names),

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 
 from dcgc_jax.errors import InputError
+from dcgc_jax.kernels import backend
 from dcgc_jax.runs.checkpoints import Checkpoints
 from dcgc_jax.runs.results import FILE_NAME, FORMAT, Results, read_earlier, write_json
 from dcgc_jax.version import VERSION
@@ -37,6 +38,7 @@ def recording(
         "devices": jax.device_count(),
         "cores": os.cpu_count(),
         "batching": batching,
+        "kernels": backend(),
     }
     results = {"format": FORMAT, "kind": kind, "config": config, "environment": environment}
     yield results, Checkpoints(None if out is None else Path(out, CHECKPOINTS))

@@ -13,4 +13,5 @@ class BuildKernels(build_ext):
     def build_extension(self, extension: Extension) -> None:
         if (jaxlib := find_spec("jaxlib")) and jaxlib.origin:
             extension.include_dirs.append(str(Path(jaxlib.origin).with_name("include")))
+        self.force = True  # setuptools would keep an earlier build if only a header has changed
         super().build_extension(extension)
