@@ -9,6 +9,7 @@ from typer import Option, echo
 from dcgc_jax import InputError, run_sweep
 from dcgc_jax.cli.app import run_script
 from dcgc_jax.cli.report import save_report
+from dcgc_jax.runs.plan import names
 from dcgc_jax.sweep import load_results
 
 DATASETS = "cora,pubmed,photo,chameleon,minesweeper,citeseer,computers,dblp"
@@ -27,20 +28,24 @@ def compare(
     results: Annotated[str | None, Option(help="Show this folder's results only.")] = None,
     dataset: str = DATASETS,
     model: str = "gcn,sage",
+    methods: Annotated[str, Option(help="With ts and auto.")] = ",".join(METHODS),
+    ablation: Annotated[bool, Option(help="Also refit auto without each ingredient.")] = True,
     splits: int = 5,
     runs: int = 1,
     seed: int = 0,
     data_dir: str | None = None,
 ) -> None:
-    """Print the tables of docs/methods.md."""
+    """Print the tables of docs/methods.md and docs/research/comparison.md."""
     if results is not None:
         swept = load_results(results)
     elif out is not None:
+        if not {"ts", "auto"} <= {*names("methods", methods)}:
+            raise InputError(f"--methods: the tables need ts and auto, got {methods}")
         swept = run_sweep(
             dataset,
             model=model,
-            methods=METHODS,
-            diagnostics="auto-ablation",
+            methods=methods,
+            diagnostics=["auto-ablation"] * ablation,
             splits=splits,
             runs=runs,
             seed=seed,

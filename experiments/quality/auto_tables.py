@@ -25,7 +25,7 @@ class Backbone:
         runs = [grouped[c["dataset"], model, "fair"] for c in self.cells]  # type: ignore[index]
         self.methods = {method: _scores([own[method] for own in runs]) for method in runs[0]}
         self.ts = self.methods["ts"]
-        self.ablations = [cell["diagnostics"]["auto-ablation"] for cell in self.cells]
+        self.ablations = [cell["diagnostics"].get("auto-ablation") for cell in self.cells]
 
     def variant(self, name: str) -> Scores:
         per_graph = (enumerate(own["variants"][name]) for own in self.ablations)
@@ -110,6 +110,7 @@ def tables(results: Results) -> list[Table]:
     try:
         backbones = [Backbone(results, model) for model in results["config"]["models"]]
         each = [make(backbone) for make in (by_graph, by_method) for backbone in backbones]
-        return [*each, ablations(backbones), cost(backbones)]
+        ablated = all(own for backbone in backbones for own in backbone.ablations)
+        return [*each, ablations(backbones), cost(backbones)] if ablated else each
     except (KeyError, IndexError, TypeError) as error:
         raise InputError(f"these are not the results of auto.py: they lack {error}") from error
