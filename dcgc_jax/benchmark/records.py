@@ -1,6 +1,5 @@
 """From a trained run to its entries in `results.json`."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -58,11 +57,3 @@ def assess(job: Job, plan: Plan, trained: Trained) -> dict[str, list[Entry]]:
     }
     records = [{**names, "method": method, **common, **own} for method, own in scores.items()]
     return {"runs": records, "reliability": diagrams}
-
-
-def pooled(diagrams: Sequence[Entry], n_seed: int) -> Entry:
-    """One method's reliability bins, averaged over seeds and pooled over folds."""
-    count, *values = (np.array([diagram[key] for diagram in diagrams]) for key in BINS)
-    means = [(count * own).sum(0) / np.maximum(count.sum(0), 1) for own in values]
-    bins = np.stack([count.sum(0) / n_seed, *means])
-    return diagrams[0] | dict(zip(BINS, bins.tolist(), strict=True))

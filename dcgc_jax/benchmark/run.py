@@ -10,7 +10,7 @@ import numpy as np
 
 from dcgc_jax.benchmark.methods import DEFAULT_METHODS
 from dcgc_jax.benchmark.plan import Job, Plan
-from dcgc_jax.benchmark.records import assess, describe, pooled
+from dcgc_jax.benchmark.records import assess, describe
 from dcgc_jax.benchmark.results import KIND, check_lists
 from dcgc_jax.benchmark.task import Task
 from dcgc_jax.benchmark.tasks import fingerprint, load_task
@@ -21,7 +21,7 @@ from dcgc_jax.runs.checkpoints import Checkpoints
 from dcgc_jax.runs.plan import check_paths, load_each, names
 from dcgc_jax.runs.progress import stage
 from dcgc_jax.runs.record import earlier_config, recording
-from dcgc_jax.runs.results import Results
+from dcgc_jax.runs.results import BINS, Results, pooled
 
 Source: TypeAlias = str | os.PathLike[str] | Task
 Folder: TypeAlias = str | os.PathLike[str] | None
@@ -98,7 +98,7 @@ def run_benchmark(
             results["runs"] += [record for part in parts for record in part["runs"]]
             n_seed = len({run.seed for run in job.runs})
             by_method = zip(*(part.get("reliability", ()) for part in parts), strict=True)
-            results["reliability"] += [pooled(diagrams, n_seed) for diagrams in by_method]
+            results["reliability"] += [own[0] | pooled(own, BINS, n_seed) for own in by_method]
     return results
 
 

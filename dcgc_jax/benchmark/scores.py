@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
@@ -10,6 +10,7 @@ from scipy.special import log_softmax, logsumexp
 from dcgc_jax.conformal import conformal_threshold
 from dcgc_jax.errors import CalibrationWarning
 from dcgc_jax.metrics import ece, ece_noise_floor, reliability
+from dcgc_jax.metrics.ranking import probability_larger
 
 COVERAGE = 0.9
 _MIN_ROWS = round(COVERAGE / (1 - COVERAGE))
@@ -49,17 +50,12 @@ def f1(outputs: np.ndarray, labels: np.ndarray) -> float:
 
 def roc_auc(outputs: np.ndarray, labels: np.ndarray) -> float | None:
     """One class against the rest, averaged over the classes that occur; None if only one does."""
-    areas = []
+    areas: list[Any] = []
     for own in np.unique(labels):
-        true = labels == own
-        if true.all():
-            return None
         # Log-odds keep the order of rows whose probabilities would all round to 1.
         odds = outputs[:, own] - logsumexp(np.delete(outputs, own, axis=1), axis=1)
-        others = np.sort(odds[~true])
-        beaten = others.searchsorted(odds[true], "left"), others.searchsorted(odds[true], "right")
-        areas.append(np.mean(beaten) / len(others))
-    return float(np.mean(areas))
+        areas.append(probability_larger(odds[labels == own], odds[labels != own]))
+    return float(np.mean(areas)) if len(areas) > 1 else None
 
 
 def mae(outputs: np.ndarray, targets: np.ndarray) -> float:

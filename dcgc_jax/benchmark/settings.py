@@ -63,7 +63,7 @@ class Schedule:
 _COLUMNS = ("mlp", "gated-mlp", "gcn", "sage", "gin", "gat", "monet", "gatedgcn", "diffpool")
 _TU_WIDTHS = (128, 128, 128, 96, 96, 128, 80, 64)
 _ZINC_WIDTHS = (150, 135, 145, 108, 110, 144, 90, 70, 56)
-_WIDTHS = {
+WIDTHS = {
     "mnist": (168, 150, 146, 108, 110, 152, 90, 70, 32),
     "cifar10": (168, 150, 146, 108, 110, 152, 90, 70, 32),
     "pattern": (150, 135, 146, 106, 110, 152, 90, 70, 32),
@@ -99,7 +99,7 @@ def _column(model: str) -> int:
 
 def default_architecture(task: Task, model: str) -> Architecture:
     """The published sizes of `model` on `task`."""
-    width = _WIDTHS[task.settings][_column(model)]
+    width = WIDTHS[task.settings][_column(model)]
     if model == "diffpool":
         clusters = max(int(_CLUSTER_SHARE * int(task.graphs.n_node.max())), 1)
         pool_width = 16 if task.settings == "cifar10" else width

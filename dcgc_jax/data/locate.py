@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from dcgc_jax.data.dataset import Dataset, assemble
@@ -52,17 +53,20 @@ def cache_dir() -> Path:
     return (base if base.is_absolute() else Path(os.path.expanduser("~/.cache"))) / "dcgc_jax"
 
 
+def find(folders: Sequence[Path], places: Sequence[str]) -> Iterator[Path]:
+    """The `places` that exist under each folder in turn. Names match in any case, lower first."""
+    for folder, place in product(folders, places):
+        paths = [folder]
+        with reading(folder):
+            for name in place.lower().split("/"):
+                children = (child for p in paths if p.is_dir() for child in p.iterdir())
+                paths = sorted((c for c in children if c.name.lower() == name), reverse=True)
+        yield from paths
+
+
 def _find(entry: Entry, root: Path, *, refuse_partial: bool) -> tuple[FileSet, Path] | None:
-    """The first complete set of files under `root`. Folder names match in any case (PubMed)."""
-    children = sorted(root.iterdir(), reverse=True) if root.is_dir() else []
-    folders = [
-        child / inner
-        for top, _, inner in (
-            name.partition("/") for name in (entry.name, f"{entry.name}/raw", *entry.folders)
-        )
-        for child in children
-        if child.name.lower() == top
-    ]
+    """The first complete set of files under `root`."""
+    folders = list(find([root], (entry.name, f"{entry.name}/raw", *entry.folders)))
     incomplete = None
     for file_set in entry.file_sets:
         for folder in folders:

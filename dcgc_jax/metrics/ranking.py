@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from dcgc_jax.metrics.rows import in_own_precision, outcomes
 from dcgc_jax.validation.arrays import Array, ArrayLike
@@ -37,3 +38,12 @@ def average_precision(
     """
     inputs = check_binary(probs, labels, mask, multilabel=multilabel)
     return jnp.asarray(_average_precision(inputs))
+
+
+def probability_larger(ours: np.ndarray, theirs: np.ndarray) -> float | None:
+    """P(a random one of `ours` > a random one of `theirs`), ties as half; None if one is empty."""
+    if not len(ours) or not len(theirs):
+        return None
+    ordered = np.sort(theirs)
+    below, up_to = (np.searchsorted(ordered, ours, side).mean() for side in ("left", "right"))
+    return float((below + up_to) / (2 * len(theirs)))

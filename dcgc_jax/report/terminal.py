@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 from dcgc_jax.display.text import printable
-from dcgc_jax.display.units import UNITS
-from dcgc_jax.report.cell_tables import MAIN_METRICS
+from dcgc_jax.display.units import UNITS, in_units
+from dcgc_jax.report.cell_tables import MAIN_METRICS, mean_and_sd
 from dcgc_jax.report.contents import read_cells
 from dcgc_jax.report.summary import BASELINE, Record, paired_difference, spread
 
@@ -18,13 +18,6 @@ _PROTOCOL_NOTES = {
     "paper": "The paper protocol fits with the model's dropout left on, which weakens every "
     "baseline. Use it to reproduce the paper, not to choose a method."
 }
-
-
-def plus_minus(metric: str, mean: float, width: float | None, *, signed: bool = False) -> str:
-    """`mean ± width` in the unit that people read `metric` in."""
-    _, scale, decimals = UNITS[metric]
-    text = f"{mean * scale:{'+' if signed else ''}.{decimals}f}"
-    return text if width is None else f"{text} ± {width * scale:.{decimals}f}"
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -62,20 +55,15 @@ def print_results(results: dict[str, Any], console: Console | None = None) -> No
 def _print_scores(console: Console, methods: dict[str, list[Record]]) -> None:
     rows = []
     for method, records in methods.items():
-        ece, *others = (plus_minus(metric, *spread(records, metric)) for metric in MAIN_METRICS)
-        floor = plus_minus("ece", spread(records, "ece_floor").mean, None)
-        rows.append([method, ece, floor, *others])
+        ece, *others = (str(mean_and_sd(records, metric)) for metric in MAIN_METRICS)
+        rows.append([method, ece, str(in_units("ece", spread(records, "ece_floor").mean)), *others])
     print_table(console, ["Method", "ECE %", "Floor %", "NLL", "Accuracy %"], rows)
 
 
 def _print_differences(console: Console, methods: dict[str, list[Record]]) -> None:
-    rows = [
-        [method]
-        + [
-            plus_minus(metric, *paired_difference(records, methods[BASELINE], metric), signed=True)
-            for metric in MAIN_METRICS
-        ]
-        for method, records in methods.items()
-        if method != BASELINE
-    ]
+    def change(method: str, metric: str) -> str:
+        value = in_units(metric, *paired_difference(methods[method], methods[BASELINE], metric))
+        return str(value._replace(signed=True)).replace("−", "-")
+
+    rows = [[m, *(change(m, metric) for metric in MAIN_METRICS)] for m in methods if m != BASELINE]
     print_table(console, ["Method", *(f"Δ {UNITS[m][0]}" for m in MAIN_METRICS)], rows)

@@ -2,8 +2,11 @@
 
 import json
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from dcgc_jax.errors import InputError
 from dcgc_jax.runs.fields import Check, Field
@@ -15,6 +18,15 @@ FILE_NAME = "results.json"
 BINS = ("count", "confidence", "accuracy")  # the columns of a reliability diagram
 
 Results: TypeAlias = dict[str, Any]
+
+
+def pooled(fits: Sequence[Mapping[str, Any]], keys: Iterable[str], repeats: int) -> dict[str, Any]:
+    """Each bin's `count` per repeat of the test rows, and its other `keys` as means over rows."""
+    columns = {key: np.array([fit[key] for fit in fits], np.float64) for key in keys}
+    count = columns.pop("count")
+    shares = count / np.maximum(count.sum(0), 1)
+    means = {key: (np.where(count > 0, own, 0) * shares).sum(0) for key, own in columns.items()}
+    return {key: own.tolist() for key, own in {"count": count.sum(0) / repeats, **means}.items()}
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from dcgc_jax.data import Dataset
 from dcgc_jax.metrics import ece_by_group, reliability
 from dcgc_jax.parallel.programs import compiled
+from dcgc_jax.runs.results import pooled
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.methods import Batch
 
@@ -116,12 +117,7 @@ def _summarise(
 
 
 def _pool(fits: list[dict[str, jax.Array]]) -> dict[str, Any]:
-    """Means over fits, each weighted by the nodes that it has in the bin."""
-    columns = {key: np.array([fit[key] for fit in fits], np.float64) for key in fits[0]}
-    count = columns.pop("count")
-    shares = count / np.maximum(count.sum(0), 1)
-    means = {key: (np.where(count > 0, own, 0) * shares).sum(0) for key, own in columns.items()}
-    return {key: _rounded(own) for key, own in {"count": count.mean(0), **means}.items()}
+    return {key: _rounded(own) for key, own in pooled(fits, fits[0], len(fits)).items()}
 
 
 def _rounded(values: Any) -> Any:

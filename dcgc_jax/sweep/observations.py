@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dcgc_jax.calibrators import Problem
+from dcgc_jax.metrics.ranking import probability_larger
 from dcgc_jax.sweep.backbones import Backbones
 from dcgc_jax.sweep.details import edge_kinds
 from dcgc_jax.sweep.methods import MethodFitter
@@ -35,15 +36,6 @@ def gradient_weights(g: np.ndarray, sigma: float) -> np.ndarray:
     """[E]: log(g + σ) / median(log(g + σ)). With σ > 1 it is positive even where g is 0."""
     logs = np.log1p(np.asarray(g, np.float64) + (sigma - 1))
     return (logs / np.median(logs) if len(logs) else logs).astype(np.float32)
-
-
-def probability_larger(ours: np.ndarray, theirs: np.ndarray) -> float | None:
-    """P(a random one of `ours` > a random one of `theirs`), ties as half; None if one is empty."""
-    if not len(ours) or not len(theirs):
-        return None
-    ordered = np.sort(theirs)
-    below, up_to = (np.searchsorted(ordered, ours, side).mean() for side in ("left", "right"))
-    return float((below + up_to) / (2 * len(theirs)))
 
 
 def _logits(problem: Problem) -> jax.Array:

@@ -7,12 +7,12 @@ import pytest
 
 from dcgc_jax.benchmark import register_task, run, run_benchmark
 from dcgc_jax.benchmark.plan import Plan
-from dcgc_jax.benchmark.records import pooled
 from dcgc_jax.benchmark.results import load_results
 from dcgc_jax.benchmark.task import Split
 from dcgc_jax.benchmark.tasks import registry
 from dcgc_jax.cli import main
 from dcgc_jax.errors import InputError
+from dcgc_jax.runs.results import BINS, pooled
 from tests.benchmark.rings import SMALL, rings
 
 OPTIONS = {"epochs": 2, "folds": 2, **SMALL}
@@ -166,5 +166,5 @@ def test_bins_are_pooled_by_their_counts():
         {"count": [1, 0], "confidence": [0.2, 0], "accuracy": [1, 0]},
         {"count": [3, 0], "confidence": [0.4, 0], "accuracy": [0, 0]},
     ]
-    found = list(pooled(diagrams, n_seed=2).values())
+    found = list(pooled(diagrams, BINS, 2).values())
     np.testing.assert_allclose(found, [[2, 0], [0.35, 0], [0.25, 0]])

@@ -12,10 +12,11 @@ from scipy.special import log_softmax, softmax
 from dcgc_jax import make_graph
 from dcgc_jax.calibrators import make_problem
 from dcgc_jax.calibrators.decisive import DECISIVE
+from dcgc_jax.metrics.ranking import probability_larger
 from dcgc_jax.models.frozen import FunctionModel
 from dcgc_jax.sweep.diagnostics import DIAGNOSTICS
 from dcgc_jax.sweep.methods import Batch
-from dcgc_jax.sweep.observations import gradient_weights, probability_larger
+from dcgc_jax.sweep.observations import gradient_weights
 from dcgc_jax.sweep.progress import Stages
 
 N, E = 90, 300

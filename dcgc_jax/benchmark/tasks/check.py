@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import numpy as np
 
+from dcgc_jax.benchmark.settings import WIDTHS
 from dcgc_jax.benchmark.task import GraphSet, Level, Metric, Split, Task
 from dcgc_jax.benchmark.tasks.graphsets import MAX_CODES, label_counts, starts
 from dcgc_jax.errors import InputError
@@ -15,11 +16,6 @@ from dcgc_jax.storage.arrays import first_non_finite, non_finite
 from dcgc_jax.validation import limits
 from dcgc_jax.validation.arrays import as_numbers
 from dcgc_jax.validation.settings import check_integer
-
-SETTINGS = (
-    *("mnist", "cifar10", "pattern", "cluster", "tsp", "zinc"),
-    *("enzymes", "dd", "proteins", "cora", "molecules", "correlated"),
-)
 
 
 def check_task(task: Task) -> Task:
@@ -68,7 +64,7 @@ def fingerprint(task: Task) -> str:
 def _check_description(task: Task) -> None:
     if not isinstance(task.name, str) or not task.name:
         raise InputError(f"name: expected text, got {task.name!r}")
-    choices = {"level": get_args(Level), "metric": get_args(Metric), "settings": SETTINGS}
+    choices = {"level": get_args(Level), "metric": get_args(Metric), "settings": tuple(WIDTHS)}
     for field, allowed in choices.items():
         if (value := getattr(task, field)) not in allowed:
             raise InputError(f"{field}: expected one of {', '.join(allowed)}, got {value!r}")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dcgc_jax.benchmark.task import Task
-from dcgc_jax.data.locate import cache_dir, data_dirs
+from dcgc_jax.data.locate import cache_dir, data_dirs, find
 from dcgc_jax.errors import InputError
 from dcgc_jax.storage.streams import File, open_zip, reading
 
@@ -29,18 +29,6 @@ def roots(data_dir: DataDir) -> list[Path]:
         if not root.exists():
             _log.warning("The data directory %s does not exist", root)
     return [*given, cache_dir()]
-
-
-def find(folders: Sequence[Path], places: Sequence[str]) -> Iterator[Path]:
-    """The `places` that exist under each folder in turn. Names match in any case."""
-    for folder in folders:
-        for place in places:
-            paths = [folder]
-            with reading(folder):
-                for name in place.lower().split("/"):
-                    children = (c for p in paths if p.is_dir() for c in sorted(p.iterdir()))
-                    paths = [child for child in children if child.name.lower() == name]
-            yield from paths
 
 
 def read_first(
