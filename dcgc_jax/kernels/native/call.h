@@ -34,8 +34,8 @@ using Input = Array<const float>;
 using Output = Array<float>;
 
 #if defined(__x86_64__) && !defined(DCGC_BASELINE)
-inline const bool kHasAvx2 = (__builtin_cpu_init(), __builtin_cpu_supports("avx2") != 0 &&
-                                                        __builtin_cpu_supports("fma") != 0);
+inline const bool kHasAvx2 =
+    (__builtin_cpu_init(), __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"));
 #define DCGC_AVX2 __attribute__((target("avx2,fma")))
 #else
 inline const bool kHasAvx2 = false;
@@ -95,13 +95,13 @@ class Call {
     struct Progress {
       std::atomic<int64_t> started{0}, finished{0};
     };
-    auto progress = std::make_shared<Progress>();
-    auto worker = [progress, count, &body] {
+    const auto progress = std::make_shared<Progress>();
+    const auto worker = [progress, count, &body] {
       for (int64_t task = 0; (task = progress->started++) < count; ++progress->finished) {
         run(body, task);
       }
     };
-    for (int64_t i = 1; i < threads; ++i) pool_.Schedule(decltype(worker)(worker));
+    for (int64_t i = 1; i < threads; ++i) pool_.Schedule([worker] { worker(); });
     worker();
     while (progress->finished < count) std::this_thread::yield();
   }

@@ -1,5 +1,6 @@
 // The one function that XLA calls: it finds a kernel by name and runs it on each entry of a batch.
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string_view>

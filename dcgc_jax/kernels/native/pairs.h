@@ -59,7 +59,7 @@ inline void pair_dots(Call& call) {
 
 inline void pair_distances(Call& call) {
   const Pairs pairs(call);
-  auto square = [](const auto& a, const auto& b, int64_t, int64_t) DCGC_INLINE {
+  const auto square = [](const auto& a, const auto& b, int64_t, int64_t) DCGC_INLINE {
     return (a - b) * (a - b);
   };
   sum_columns(call, pairs, call.next<Output>(), square);
@@ -82,7 +82,7 @@ struct Hidden {
     if (threshold != 0) {
       constexpr uint32_t kGolden = 0x9E3779B9;
       const auto position = static_cast<uint32_t>(((first_edge + edge) * units) + column);
-      Bits z = (position * kGolden + Bits{0, 1, 2, 3, 4, 5, 6, 7} * kGolden) ^ seed;
+      Bits z = ((position * kGolden) + (Bits{0, 1, 2, 3, 4, 5, 6, 7} * kGolden)) ^ seed;
       z = (z ^ (z >> 16)) * 0x7FEB352DU;
       z = (z ^ (z >> 15)) * 0x846CA68BU;
       active &= (z ^ (z >> 16)) >= threshold;
@@ -95,7 +95,7 @@ inline void pair_scores(Call& call) {
   const Pairs pairs(call);
   const Hidden hidden(call.next<Indices>());
   const auto readout = call.next<Input>();
-  auto term = [=](const auto& a, const auto& b, int64_t e, int64_t column) DCGC_INLINE {
+  const auto term = [=](const auto& a, const auto& b, int64_t e, int64_t column) DCGC_INLINE {
     if constexpr (sizeof a == sizeof(Hidden::Floats)) {
       return hidden.where_active(a + b, a + b, e, column) * load<Hidden::Floats>(&readout[column]);
     } else {

@@ -57,8 +57,8 @@ void for_rows(Call& call, const Csr& csr, const Output& out, const Body& body) {
   const int64_t count = (steps + kSteps - 1) / kSteps;
   std::vector<float> shares(count * out.width);
   std::vector<int64_t> firsts(count);
-  auto run = [=, shares = shares.data(), firsts = firsts.data()](int64_t task) DCGC_INLINE {
-    auto entry_at = [&](int64_t row, int64_t step) DCGC_INLINE {
+  const auto run = [=, shares = shares.data(), firsts = firsts.data()](int64_t task) DCGC_INLINE {
+    const auto entry_at = [&](int64_t row, int64_t step) DCGC_INLINE {
       return std::clamp<int64_t>(step - row + 1, 0, csr.start(row));
     };
     const int64_t from = task * kSteps;
@@ -89,7 +89,7 @@ DCGC_INLINE inline void multiply(const Csr& csr, const Task& task, const float* 
     for (int64_t r = std::max<int64_t>(task.first_row - 1, 0); r < task.stop_row; ++r) {
       const int64_t end = std::min(csr.start(r + 1) - task.first, task.size);
       const auto see = visit(tile, r);
-      auto add = [&](Row& sums) DCGC_INLINE {
+      const auto add = [&](Row& sums) DCGC_INLINE {
         if (far) tile.prefetch(x, soon[i]);
         const float* row = x.row(cols[i]);
         const float value = values[i];
@@ -131,7 +131,8 @@ void product(Call& call) {
   for_rows(call, csr, out, [=](const Task& task) DCGC_INLINE {
     std::array<float, Sorted ? 0 : kSteps> own;
     if (!Sorted) gather(csr, task, values, own.data());
-    auto ignore = [](const auto&, int64_t) DCGC_INLINE { return [](int64_t, const float*) {}; };
+    const auto ignore = [](const auto&, int64_t)
+                            DCGC_INLINE { return [](int64_t, const float*) {}; };
     multiply(csr, task, Sorted ? values.data + task.first : own.data(), x, out, ignore);
   });
 }
@@ -149,7 +150,7 @@ inline void product_gradients(Call& call) {
     std::array<float, kSteps> values;
     std::array<Quad, kSteps> dots;  // their last sums wait until no row is waiting for memory
     gather(csr, task, weights, values.data());
-    auto dot_with = [&](const auto& tile, int64_t r) DCGC_INLINE {
+    const auto dot_with = [&](const auto& tile, int64_t r) DCGC_INLINE {
       typename std::decay_t<decltype(tile)>::Row own;
       const float* from = x.data + (r * x.width);
       tile.each([&](int k) DCGC_INLINE { own[k] = tile.once(tile.read(from, k), k); });
