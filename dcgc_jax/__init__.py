@@ -7,7 +7,7 @@ from dcgc_jax.errors import CalibrationWarning, InputError
 from dcgc_jax.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from dcgc_jax.api import calibrate, load_calibrator
+    from dcgc_jax.api import calibrate, calibrate_links, load_calibrator
     from dcgc_jax.calibrators import Calibrator, fit_temperature, register_calibrator
     from dcgc_jax.data import load_dataset
     from dcgc_jax.graph import make_graph
@@ -22,6 +22,7 @@ __all__ = [
     "accuracy",
     "brier",
     "calibrate",
+    "calibrate_links",
     "ece",
     "ece_noise_floor",
     "fit_temperature",
@@ -36,7 +37,7 @@ __all__ = [
 
 # Imported on first use, so that the command can handle Ctrl-C before JAX loads.
 _HOMES = {
-    "api": ("calibrate", "load_calibrator"),
+    "api": ("calibrate", "calibrate_links", "load_calibrator"),
     "calibrators": ("Calibrator", "fit_temperature", "register_calibrator"),
     "data": ("load_dataset",),
     "graph": ("make_graph",),

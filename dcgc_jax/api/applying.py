@@ -26,6 +26,11 @@ def fitting_subject(record: Record, calibrator: Calibrator, subject: Subject) ->
             f"the calibrator was fitted on {KINDS[record.subject]}, "
             f"but here it is given {KINDS[subject.kind]}"
         )
+    if record.n_feature and subject.n_feature != record.n_feature and subject.kind == "pairs":
+        raise InputError(
+            f"the calibrator was fitted with embeddings of {record.n_feature} columns, and needs "
+            f"such embeddings here too; got {subject.n_feature or 'none'}"
+        )
     if record.n_feature and subject.n_feature != record.n_feature:
         raise InputError(
             f"the calibrator was fitted with {record.n_feature} node features, "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dcgc_jax.api.identity import Evidence, agrees_with_labels
+from dcgc_jax.api.pairs import SCORES, pair_gaps
 from dcgc_jax.api.profiles import Gap, gaps, listed, profile_of, sample_of
 from dcgc_jax.api.record import Record
 from dcgc_jax.api.subject import Subject
@@ -68,10 +69,12 @@ class Standing:
             )
         self.foreign = not self.share and subject.kind in ("nodes", "typed")
         self.gaps = self._gaps_among(n_row)
-        self.strong = _is_strong(self.gaps)
+        self.strong = _is_strong(self.gaps, SCORES if subject.kind == "pairs" else "degrees")
 
     def _gaps_among(self, n_row: int) -> list[Gap]:
         then = self._record.profile
+        if then and self._subject.kind == "pairs":
+            return pair_gaps(then, self._subject, self._record.base_rate is not None)
         return gaps(then, profile_of(self._subject, sample_of(n_row))) if then else []
 
     def known(self, rows: np.ndarray, given: np.ndarray | None) -> tuple[Known, np.ndarray | None]:
@@ -122,6 +125,8 @@ class Standing:
                 "the labelled nodes of the fit cannot be found in this graph, so their labels are "
                 "not used; if it is the same graph, check the order of the nodes and the classes"
             )
+        if record.subject == "pairs" and record.base_rate is None and SCORES in dict(self.gaps):
+            parts.append("if links are rarer among these pairs than at the fit, give base_rate")
         shifted = bool(parts)
         if lost and 0 < self.share < 0.9 and self._subject.kind != "separate":
             parts.append(
@@ -137,5 +142,5 @@ class Standing:
         return Drift(shifted, f"{summary[0].upper()}{summary[1:]}.", float(top.mean()))
 
 
-def _is_strong(found: list[Gap]) -> bool:
-    return any(gap.size > _STRONG and gap.trait != "degrees" for gap in found)
+def _is_strong(found: list[Gap], harmless: str = "degrees") -> bool:
+    return any(gap.size > _STRONG and gap.trait != harmless for gap in found)

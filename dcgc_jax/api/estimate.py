@@ -69,10 +69,11 @@ def cross_validate(
         probs[held] = programs.finish(fitted[nodes[held]], logits[held], target, keep)[0]
     rates = sampling.rates(target)
     before, after = (scores(own, labels, rates) for own in (target.probs(logits), probs))
-    note = f"Estimated by {n_fold}-fold cross-validation on the {len(nodes)} validation nodes"
+    unit = "pairs" if "pairs" in problem.rows.offers else "nodes"
+    note = f"Estimated by {n_fold}-fold cross-validation on the {len(nodes)} validation {unit}"
     if sampling.wanted is not None:
         whose = "base_rate" if sampling.given else "the class shares that the others seem to have"
         note += f", weighted to {whose}"
     if sampling.unlike:
-        note += f". It need not hold for the other nodes, which differ in {sampling.unlike}"
+        note += f". It need not hold for the other {unit}, which differ in {sampling.unlike}"
     return Estimate(before, after, f"{note}.", probs[:, 0] if probs.shape[1] == 1 else probs)

@@ -135,7 +135,8 @@ def _row_name(result: Any, row: int) -> str:
     place = row if result._rows is None else result._rows[row]
     if subject.kind != "pairs":
         return str(place if ids is None else ids[row])
-    ends = subject.rows.senders[place], subject.rows.receivers[place]
+    shift = subject.rows.first_target if ids is None else 0
+    ends = subject.rows.senders[place], subject.rows.receivers[place] - shift
     return " → ".join(str(end if ids is None else ids[end]) for end in ends)
 
 

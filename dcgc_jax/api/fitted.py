@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from dcgc_jax.api import programs
 from dcgc_jax.api.adjustment import after, fit_adjustment
@@ -13,7 +14,8 @@ from dcgc_jax.api.applying import calibrated_logits, fitting_subject
 from dcgc_jax.api.drift import Standing
 from dcgc_jax.api.findings import Origin
 from dcgc_jax.api.outputs import Calibrated, outputs
-from dcgc_jax.api.record import Record, belonging_to
+from dcgc_jax.api.pairs import pair_subject
+from dcgc_jax.api.record import KINDS, Record, belonging_to
 from dcgc_jax.api.sampling import check_sampling
 from dcgc_jax.api.storage import read_calibrator, write_calibrator
 from dcgc_jax.api.subject import Subject, make_subject
@@ -23,7 +25,7 @@ from dcgc_jax.calibrators.platt import Affine
 from dcgc_jax.errors import InputError, noting_warnings
 from dcgc_jax.interop.named import as_texts, by_rows, check_class_order
 from dcgc_jax.interop.typed import is_typed
-from dcgc_jax.validation.alignment import Aligned, find_rows, is_shuffled
+from dcgc_jax.validation.alignment import Aligned, align, find_rows, is_shuffled
 from dcgc_jax.validation.ids import as_names
 from dcgc_jax.validation.labels import Known, check_all_labels, check_known
 from dcgc_jax.validation.masks import check_rows
@@ -77,7 +79,7 @@ class FittedCalibrator:
                 "a file finds its method by name, so give yours one with register_calibrator, and "
                 "fit with method=that name"
             )
-        if node_ids is not None:
+        if node_ids is not None and record.subject != "pairs":
             ids = as_names("node_ids", node_ids, record.n_node)
             record = record._replace(node_ids=tuple(ids[row] for row in record.rows))
         if class_names is not None:
@@ -96,6 +98,8 @@ class FittedCalibrator:
         nodes: Any = None,
         labels: Any = None,
         features: Any = None,
+        pairs: Any = None,
+        embeddings: Any = None,
     ) -> Calibrated:
         """Calibrate new logits, on the same graph or another, without fitting again.
 
@@ -111,8 +115,13 @@ class FittedCalibrator:
             labels: All the labels that are known now, negative where unknown. They replace the
                 stored ones. No row's result reads its own label.
             features: As for `calibrate`.
+            pairs: For a fit of `calibrate_links`, those that `logits` scores.
+            embeddings: As for `calibrate_links`; required if the fit used them.
         """
         with noting_warnings():
+            others = {"model": model, "nodes": nodes, "labels": labels, "features": features}
+            if links := self._read_pairs(graph, pairs, logits, probabilities, embeddings, others):
+                return self._apply(links, None, None, None)
             graph, named = by_rows(graph, logits, labels=labels, features=features)
             labels, features = named.columns
             subject, node_ids = self._read(
@@ -126,7 +135,7 @@ class FittedCalibrator:
         self,
         graph: Any,
         labels: Any,
-        mask: Any,
+        mask: Any = None,
         *,
         logits: Any = None,
         model: Any = None,
@@ -134,6 +143,8 @@ class FittedCalibrator:
         node_ids: Sequence[object] | None = None,
         features: Any = None,
         base_rate: Any = None,
+        pairs: Any = None,
+        embeddings: Any = None,
     ) -> "FittedCalibrator":
         """A new calibrator that belongs to this graph, adapted to a few fresh labels.
 
@@ -141,15 +152,54 @@ class FittedCalibrator:
 
         Args:
             labels: As for `calibrate`. Those outside `mask` are never read.
-            mask: The rows with fresh labels, which the model was not trained on.
+            mask: The rows with fresh labels, which the model was not trained on. Of `pairs`, all
+                by default.
             base_rate: As for `calibrate`; by default, the one that the fit was given.
         """
+        others = {"model": model, "features": features}
+        if links := self._read_pairs(graph, pairs, logits, probabilities, embeddings, others):
+            labels, mask = align(logits, labels=labels, mask=mask).columns
+            mask = np.ones(len(links.logits), bool) if mask is None else mask
+            return self._moved_to(base_rate)._update(links, None, labels, mask, base_rate)
+        if mask is None:
+            raise InputError("update needs mask: the nodes with fresh labels")
         graph, named = by_rows(graph, logits, labels=labels, mask=mask, features=features)
         labels, mask, features = named.columns
         subject, node_ids = self._read(
             graph, named, logits, model, probabilities, node_ids, features
         )
         return self._update(subject, node_ids, labels, mask, base_rate)
+
+    def _read_pairs(
+        self, graph: Any, pairs: Any, logits: Any, probabilities: bool, z: Any, others: dict
+    ) -> Subject | None:
+        """The checked subject, if the fit was to links."""
+        record = self._record
+        if record.subject != "pairs":
+            if pairs is not None or z is not None:
+                raise InputError("pairs and embeddings are for a fit of calibrate_links")
+            return None
+        if stray := next((name for name, value in others.items() if value is not None), None):
+            raise InputError(f"a fit of calibrate_links takes pairs and embeddings, not {stray}")
+        if self._calibrator.reads and is_typed(graph) != bool(record.edge_type):
+            kind = KINDS["typed" if record.edge_type else "nodes"]
+            raise InputError(
+                f"the calibrator was fitted on pairs in {kind}, and needs one here too"
+            )
+        z, edge_type = (
+            z if record.n_feature else None,
+            record.edge_type if is_typed(graph) else None,
+        )
+        subject = pair_subject(graph, pairs, logits, probabilities, z, edge_type, record.ordered)
+        return fitting_subject(record, self._calibrator, subject)
+
+    def _moved_to(self, base_rate: Any) -> "FittedCalibrator":
+        """For another share of links. That step is exact, so no label need pay for it."""
+        record, rate = self._record, check_base_rate(base_rate, "binary", 1)
+        if rate is None:
+            return self
+        step = Affine(np.float32(1), np.float32(logit(rate) - logit(record.prevalence)))
+        return replace(self, _record=record._replace(adjustment=after(record.adjustment, step)))
 
     def _read(
         self,
@@ -202,7 +252,7 @@ class FittedCalibrator:
             raw = subject.logits if rows is None else subject.logits[rows]
             probs, logits = programs.finish(logits, raw, subject.target, record.keep_predictions)
             drift = standing.drift(probs, "labels" in calibrator.reads)
-        explanation = programs.explain(calibrator, self.state)
+        explanation = record.completed(programs.explain(calibrator, self.state))
         fields = outputs(subject, probs, logits, weights, explanation, noted)
         origin = Origin(subject, record, standing, getattr(self.state, "plain", None))
         return Calibrated(**fields | {"_raw": raw}, drift=drift, _rows=rows, _origin=origin)

@@ -179,13 +179,16 @@ def fit_subject(
         task=subject.task,
         subject=subject.kind,
         node_type=getattr(subject.rows, "node_type", None),
+        edge_type=getattr(subject.rows, "edge_type", None),
+        ordered=getattr(subject.rows, "ordered", False),
         frozen=True,
         base_rate=base_rate,
         **belonging_to(subject, known, own_places, named and named.ids),
     )
     probs, logits = programs.finish(logits, subject.logits, target, keep)
+    explanation = record.completed(programs.explain(calibrator, state))
     return Calibration(
-        **outputs(subject, probs, logits, weights, programs.explain(calibrator, state), noted),
+        **outputs(subject, probs, logits, weights, explanation, noted),
         calibrator=FittedCalibrator(state, record, calibrator),
         _problem=problem,
         _seed=seed,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dcgc_jax.api.identity import Marks, mark
+from dcgc_jax.api.pairs import pair_profile
 from dcgc_jax.api.profiles import Profile, profile_of, sample_of
 from dcgc_jax.api.subject import Subject
 from dcgc_jax.calibrators.platt import Affine
@@ -47,6 +48,24 @@ class Record(NamedTuple):
     marks: Marks | None = None
     profile: Profile | None = None  # of a sample of all rows
     adjustment: Affine | None = None  # what `update` has added
+    edge_type: tuple[str, ...] | None = None  # this and the next are those of `Pairs`
+    ordered: bool = False
+
+    @property
+    def prevalence(self) -> float:
+        """For pairs: the share of links that the probabilities assume."""
+        return float(self.labels.mean() if self.base_rate is None else self.base_rate[0])
+
+    def completed(self, explanation: dict[str, Any]) -> dict[str, Any]:
+        """A method's explanation and, for pairs, the prevalence."""
+        if self.subject != "pairs" or self.method == "uncalibrated":
+            return explanation
+        source = "as base_rate says"
+        if self.base_rate is None:
+            source = "as among the labelled ones; for any other prevalence, give base_rate"
+        note = f"the probabilities assume that {100 * self.prevalence:.3g}% of the pairs are links"
+        summary = f"{explanation.get('summary', self.method)}; {note}, {source}"
+        return explanation | {"summary": summary, "prevalence": self.prevalence}
 
 
 def belonging_to(subject: Subject, known: Known, places: Any, ids: Ids | None) -> dict[str, Any]:
@@ -55,8 +74,10 @@ def belonging_to(subject: Subject, known: Known, places: Any, ids: Ids | None) -
     rows, marks = np.flatnonzero(target.known(known.labels)), None
     entries = target.entries(known.labels[rows])
     accuracy = (target.predictions(subject.logits[rows]) == entries)[entries >= 0].mean()
-    if subject.kind != "pairs":
-        rows, marks = mark(subject, rows)
+    if subject.kind == "pairs":
+        profile = pair_profile(subject, known.labels)
+    else:
+        (rows, marks), profile = mark(subject, rows), profile_of(subject, sample_of(n_row))
     return {
         "n_node": n_row,
         "accuracy": float(accuracy),
@@ -66,5 +87,5 @@ def belonging_to(subject: Subject, known: Known, places: Any, ids: Ids | None) -
         "node_ids": as_texts(ids, rows),
         "places": None if places is None else np.asarray(places)[rows],
         "marks": marks,
-        "profile": profile_of(subject, sample_of(n_row)),
+        "profile": profile,
     }

@@ -76,6 +76,7 @@ def check_sampling(subject: Subject, known: Known, base_rate: np.ndarray | None)
     weights = guess.weights(target, known.labels[val])
     left = gaps(ours, theirs, weights.mean(1) + 1e-12)
     cause = f"the validation rows are not like the others in {listed(found)}"
+    left = found if subject.kind == "pairs" else left  # links are too rare to estimate their share
     if left and left[0].size > 0.75 * found[0].size:
         warn(
             f"{cause}, so what is learnt from them may not hold for the others; calibrate on a "

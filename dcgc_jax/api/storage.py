@@ -107,6 +107,8 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
     check_range(npz.path, "label", labels[labels != -1], 2 if sigmoids else n_class)
     if header["format"] > 1:
         fields["node_type"] = header.get("node_type")
+        fields["ordered"], names = header.get("ordered") is True, header.get("edge_type")
+        fields["edge_type"] = tuple(map(str, names)) if isinstance(names, list) else None
         try:
             memory = states.rebuild(header["memory"], npz.__getitem__)[0]
             fields |= {name: memory[name] for name in _TREES}
@@ -127,6 +129,8 @@ def _check_memory(record: Record) -> None:
     sizes = [(record.places, count), (record.base_rate, record.n_class)]
     sizes += [(part, count) for part in marks or ()]
     sizes += [(adjustment.bias, record.n_class)] if adjustment else []
+    if record.subject == "pairs" and record.profile:
+        sizes.append((record.profile["labels"], len(record.profile["scores"])))
     astray = marks and not -1 <= marks.witnesses.min() <= marks.witnesses.max() < count
     if astray or any(array is not None and len(array) != size for array, size in sizes):
         raise ValueError

@@ -47,10 +47,12 @@ class Subject:
 
     @property
     def n_feature(self) -> int:
-        return 0 if self.graph.nodes is None else self.graph.nodes.shape[1]
+        features = self.rows.embeddings if self.kind == "pairs" else self.graph.nodes
+        return 0 if features is None else features.shape[1]
 
     def without_features(self) -> "Subject":
-        return replace(self, graph=self.graph._replace(nodes=None))
+        rows = replace(self.rows, embeddings=None) if self.kind == "pairs" else self.rows
+        return replace(self, graph=self.graph._replace(nodes=None), rows=rows)
 
     def edges_into(self, rows: np.ndarray) -> np.ndarray:
         """The numbers of the edges that end at these nodes."""

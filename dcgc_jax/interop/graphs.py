@@ -75,25 +75,30 @@ def is_edge_list(graph: Any) -> bool:
     return isinstance(graph, list | tuple) or (hasattr(graph, "__array__") and is_dense)
 
 
-def _from_edge_list(values: Any, n_node: int | None, ids: Ids | None) -> Graph:
+def edge_list(name: str, values: Any) -> tuple[np.ndarray, Any]:
+    """The [2, E] ends in an edge index or a table of edges, and the table's weights if any."""
     is_frame, weights = is_table(values), None
     if is_frame:  # as NetworkX's to_pandas_edgelist names its columns, or as DGL does
-        names = {str(name).lower(): name for name in values.columns}
+        names = {str(column).lower(): column for column in values.columns}
         for ends in (("source", "target"), ("src", "dst")):
             if set(ends) <= set(names):
                 weights = values[names["weight"]] if "weight" in names else None
                 values = values[[names[end] for end in ends]]
                 break
-    edges = squeeze(as_entries("graph", values), 2)
+    edges = squeeze(as_entries(name, values), 2)
     if edges.ndim != 2 or 2 not in edges.shape:
         raise InputError(
-            f"graph: an edge index has shape (2, E) or (E, 2), got {edges.shape}; "
-            "give an adjacency matrix as scipy.sparse.csr_array(matrix)"
+            f"{name}: an edge index has shape (2, E) or (E, 2), got {edges.shape}"
+            + "; give an adjacency matrix as scipy.sparse.csr_array(matrix)" * (name == "graph")
         )
+    return edges.T if len(edges) != 2 or (is_frame and edges.shape[1] == 2) else edges, weights
+
+
+def _from_edge_list(values: Any, n_node: int | None, ids: Ids | None) -> Graph:
+    edges, weights = edge_list("graph", values)
     if n_node is None:
         raise InputError("graph: an edge index does not tell the number of nodes; give n_node")
-    edges = edges.T if len(edges) != 2 or (is_frame and edges.shape[1] == 2) else edges
-    edges = as_numbers("graph", find_rows("graph", edges, ids, by_id=is_frame))
+    edges = as_numbers("graph", find_rows("graph", edges, ids, by_id=is_table(values)))
     return host_graph(*edges, n_node=n_node, weights=weights)
 
 

@@ -16,6 +16,8 @@ class Pairs:
         embeddings: [N, D] the model's vector for each node.
         relation: [E] True on the edges of the kind that is asked for; all edges by default.
         ordered: The two ends differ in kind, as in a directed graph or from user to item.
+        edge_type: In a typed graph, the relation that is asked for.
+        first_target: The number of the first node of the receivers' type.
     """
 
     senders: np.ndarray
@@ -23,6 +25,8 @@ class Pairs:
     embeddings: np.ndarray | None = None
     relation: np.ndarray | None = None
     ordered: bool = struct.field(pytree_node=False, default=False)
+    edge_type: tuple[str, ...] | None = struct.field(pytree_node=False, default=None)
+    first_target: int = struct.field(pytree_node=False, default=0)
 
     @property
     def offers(self) -> frozenset[str]:

@@ -15,6 +15,7 @@ from dcgc_jax.calibrators.auto.design import (
 from dcgc_jax.calibrators.auto.free import LABEL_HOPS, fit_free, free_logits, trusted_rows
 from dcgc_jax.calibrators.auto.mix import fit_mix, precisions
 from dcgc_jax.calibrators.auto.model_views import EDGE_STEP, EDGE_VIEWS
+from dcgc_jax.calibrators.auto.pair_views import within_evidence
 from dcgc_jax.calibrators.auto.state import AutoState, explain
 from dcgc_jax.calibrators.auto.view import View
 from dcgc_jax.calibrators.base import Calibrator, Problem, factory
@@ -81,6 +82,8 @@ def _served(state: AutoState, scene: Scene) -> Array:
     if on_host(trusted) and not trusted.any():
         return free_logits(scene, state.free, state.plain)
     mixed = combine(state, scene, list(map(find_view, state.weights)))
+    if "pairs" in scene.problem.rows.offers and not state.guarded:
+        mixed = within_evidence(scene, mixed)
     if on_host(trusted) and trusted.all():
         return mixed
     return scene.xp.where(trusted[:, None], mixed, free_logits(scene, state.free, state.plain))

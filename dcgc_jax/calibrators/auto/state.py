@@ -42,7 +42,9 @@ def explain(state: AutoState) -> dict[str, Any]:
     given = ["logits"] + ["graph"] * any(
         view.hops for view in views if "features" not in view.needs
     )
-    given += ["known labels"] * ("labels" in needs) + sorted(needs & {"features", "model"})
+    given += ["known labels"] * ("labels" in needs) + sorted(
+        needs & {"embeddings", "features", "model"}
+    )
     plain = "Platt scaling" if state.plain.bias.any() else "exact TS"
     outcome = f"; cross-validation shows no gain, so this is {plain}" * guarded
     return {
