@@ -7,17 +7,20 @@ from dcgc_jax.calibrators.auto import (
     logit_views,
     model_views,
     pair_views,
+    structure_views,
     typed_views,
 )
 from dcgc_jax.calibrators.auto.view import View
 from dcgc_jax.calibrators.base import Problem
 from dcgc_jax.errors import InputError
+from dcgc_jax.problem.numerics import on_host
 
 _FAMILIES = (
     logit_views,
     model_views,
     batch_views,
     label_views,
+    structure_views,
     feature_views,
     typed_views,
     pair_views,
@@ -36,6 +39,9 @@ def find_view(id: str) -> View:
 def views_for(problem: Problem, without: tuple[str, ...] = ()) -> list[View]:
     """The views of a new fit, the logits first. `without` lists ids or needs to leave out."""
     given = {name for name in ("model", "features") if getattr(problem, name) is not None}
+    given |= {"eager"} if on_host(problem.labels) else set()
+    # A training row's neighbours show what the frozen model learnt from that row's own label.
+    given |= set() if problem.folds else {"one-model"}
     offered = (problem.rows.offers | given | {problem.target.name}) - set(without)
     views: list[View] = []
     for view in VIEWS.values():

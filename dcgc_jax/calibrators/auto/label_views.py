@@ -5,6 +5,7 @@ nodes spreads its labels apart from the others, and a node adds up every group b
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ import numpy as np
 from dcgc_jax.calibrators.auto.logit_views import log_shares
 from dcgc_jax.calibrators.auto.sample import N_FOLD, N_GROUP, draw_sample, places
 from dcgc_jax.calibrators.auto.view import View
-from dcgc_jax.calibrators.scene import Scene, shared
-from dcgc_jax.problem.numerics import Array, scan
+from dcgc_jax.calibrators.scene import Scene, shared, soft_predictions
+from dcgc_jax.problem.numerics import Array, last_sum, scan
 
 _VISIBLE = (np.arange(N_GROUP) % N_FOLD != np.arange(N_FOLD + 1)[:, None]).astype(np.float32)
 
@@ -25,7 +26,7 @@ def _spread(scene: Scene, spread: Callable[..., Array], *variant: str) -> tuple[
     one_hot = scene.target.one_hot(problem.labels, problem.logits.shape[1])
     group = xp.where(place >= 0, place % N_GROUP, -1)[:, None, None]
     nodes = draw_sample(scene).nodes if problem.places is None else np.zeros(0, int)
-    _ = scene.neighbours  # built outside the loop
+    _ = scene.neighbours, soft_predictions(scene)  # built outside the loop
 
     def add_group(total: Array, index: Array) -> tuple[Array, Array]:
         member = group == index
@@ -63,22 +64,35 @@ def as_log_shares(scene: Scene, labels: Array) -> Array:
     return log_shares(scene, labels, 0.02 * share + 1e-12)
 
 
+def _errors(scene: Scene, labels: Array) -> Array:
+    errors = labels - last_sum(labels) * soft_predictions(scene)
+    return scene.neighbours.mean(scene.neighbours.mean(errors))
+
+
+_of_nodes = partial(label_view, needs=("nodes", "labels"))
+
+
+def _diffused(steps: int, **more: Any) -> View:
+    return _of_nodes(
+        f"labels.diffused-{steps}",
+        "diffused labels",
+        lambda scene, labels: scene.neighbours.diffuse(labels, steps),
+        as_log_shares,
+        hops=steps,
+        predicts=True,
+        **more,
+    )
+
+
 VIEWS = (
-    label_view(
+    _of_nodes(
         "labels.near",
         "neighbours' labels",
         lambda scene, labels: scene.neighbours.mean(labels),
         as_shares,
-        needs=("nodes", "labels"),
         hops=1,
     ),
-    label_view(
-        "labels.diffused-8",
-        "diffused labels",
-        lambda scene, labels: scene.neighbours.diffuse(labels, 8),
-        as_log_shares,
-        needs=("nodes", "labels"),
-        hops=8,
-        predicts=True,
-    ),
+    _of_nodes("labels.errors", "errors two hops away", _errors, as_shares, hops=2),
+    _diffused(2),
+    _diffused(8, retired=True),
 )

@@ -1,6 +1,7 @@
 """Views of the model's output alone: a row's logits, and those around it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from dcgc_jax.calibrators.auto.view import View
 from dcgc_jax.calibrators.scene import Scene, shared, soft_predictions, unit_logits
@@ -33,9 +34,27 @@ def _around(scene: Scene) -> Array:
     return scene.neighbours.mean(soft_predictions(scene))
 
 
-def _diffused(scene: Scene) -> Array:
-    far = scene.neighbours.diffuse(soft_predictions(scene), 10)
-    return log_shares(scene, far / last_sum(far), 0.02)
+@shared
+def _further(scene: Scene) -> Array:
+    return scene.neighbours.mean(_around(scene))
+
+
+@shared
+def surrounding_predictions(scene: Scene) -> Array:
+    """[N, 2 G C + 2]: Mz, M²z, the degree and 1, from which a regression learns who meets whom."""
+    xp, degree = scene.xp, scene.neighbours.degree[:, None]
+    parts = [z.reshape(len(z), -1) for z in (_around(scene), _further(scene))]
+    size = 0.3 * scene.standardise("degree", xp.log1p(degree))
+    return xp.concatenate([*parts, size, xp.ones_like(size)], axis=1)
+
+
+def _diffused(steps: int, **more: Any) -> View:
+    def scores(scene: Scene) -> Array:
+        far = scene.neighbours.diffuse(soft_predictions(scene), steps)
+        return log_shares(scene, far / last_sum(far), 0.02)
+
+    id = f"predictions.diffused-{steps}"
+    return View(id, "diffused predictions", scores, ("nodes",), steps, predicts=True, **more)
 
 
 VIEWS = (
@@ -63,11 +82,12 @@ VIEWS = (
         predicts=True,
     ),
     View(
-        "predictions.diffused-10",
-        "diffused predictions",
-        _diffused,
+        "predictions.further",
+        "predictions two hops away",
+        lambda scene: log_shares(scene, _further(scene), 0.05),
         ("nodes",),
-        hops=10,
-        predicts=True,
+        hops=2,
     ),
+    _diffused(2),
+    _diffused(10, retired=True),
 )

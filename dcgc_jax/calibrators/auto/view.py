@@ -18,8 +18,8 @@ class View(NamedTuple):
         description: Names it for people. With `variants`, `{}` stands for the variant.
         scores: `scene → [N, K]`. What it pools over rows goes through `scene.frozen`, so the same
             function fits its statistics and applies them.
-        needs: What the problem must offer: `model`, `features`, a target's name, or something in
-            its rows' `offers`.
+        needs: What the problem must offer: `model`, `features`, `eager` (NumPy's arrays),
+            `one-model` (no cross-fitting), a target's name, or something in its rows' `offers`.
         hops: How far from a row it reads the graph, beside what the model reads.
         predicts: It is a prediction in its own right; otherwise a correction.
         by_round: For a view of labels, `scene → [N_FOLD + 1, n, K]`: its scores on the sample,
