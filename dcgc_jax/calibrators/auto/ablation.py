@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from dcgc_jax.calibrators.auto.calibrator import combine, fit_state, precisely, prepare, priors_for
@@ -40,7 +41,7 @@ def ablated_logits(problem: Problem) -> Array:
     scene, views, plain, design = prepare(problem, ())
     validation = np.arange(len(design.labels)) < draw_sample(scene).n_val
 
-    def settings(variant: _Variant) -> tuple[np.ndarray, ...]:
+    def settings(variant: _Variant) -> tuple:
         used = np.array([not view.id.startswith(variant.without) for view in views])
         votes = [v.predicts if variant.voting_priors else v.id == "logits" for v in views]
         return (
@@ -49,7 +50,7 @@ def ablated_logits(problem: Problem) -> Array:
             priors_for(scene, design, list(used & votes)),
         )
 
-    def refit(setting: tuple[Array, ...]) -> Array:
+    def refit(setting: tuple) -> Array:
         used, rows, priors = setting
         columns, labels = (
             design.columns * used[:, None, None],
@@ -58,8 +59,7 @@ def ablated_logits(problem: Problem) -> Array:
         own = design._replace(columns=columns, labels=labels)
         return combine(fit_state(scene, views, plain, own, priors), scene, views)
 
-    logits = each(
-        refit, tuple(map(scene.xp.stack, zip(*map(settings, _REFITS.values()), strict=True)))
-    )
+    stacked = jax.tree.map(lambda *own: scene.xp.stack(own), *map(settings, _REFITS.values()))
+    logits = each(refit, stacked)
     kept = keep_predictions(logits[0], problem.logits, scene.target)
     return scene.xp.concatenate([logits, kept[None]])

@@ -13,7 +13,7 @@ from dcgc_jax.calibrators.auto.design import (
     unit_of,
 )
 from dcgc_jax.calibrators.auto.free import LABEL_HOPS, fit_free, free_logits, trusted_rows
-from dcgc_jax.calibrators.auto.mix import fit_mix, precisions
+from dcgc_jax.calibrators.auto.mix import Priors, fit_mix, make_priors
 from dcgc_jax.calibrators.auto.model_views import EDGE_STEP, EDGE_VIEWS
 from dcgc_jax.calibrators.auto.pair_views import within_evidence
 from dcgc_jax.calibrators.auto.state import AutoState, explain
@@ -38,21 +38,22 @@ def prepare(problem: Problem, without: tuple[str, ...]) -> tuple[Scene, list[Vie
     return scene, views, plain, build_design(scene, views, plain)
 
 
-def priors_for(scene: Scene, design: Design, predicts: list[bool]) -> np.ndarray:
+def priors_for(scene: Scene, design: Design, predicts: list[bool]) -> Priors:
     n_bias = 0 if design.biased is None else len(design.biased)
-    return precisions(np.array(predicts, float), n_bias, scene.target != SOFTMAX)
+    return make_priors(np.array(predicts, float), n_bias, scene.target != SOFTMAX)
 
 
 def fit_state(
-    scene: Scene, views: list[View], plain: Affine, design: Design, priors: Array
+    scene: Scene, views: list[View], plain: Affine, design: Design, priors: Priors
 ) -> AutoState:
     """Fit the mix, and fall back to the plain scaler if it gains nothing."""
     xp, problem, mix = scene.xp, scene.problem, fit_mix(scene.target, design, priors)
     # One class alone cannot tell a useful view from one that merely favours that class.
     seen = scene.target.one_hot(problem.val_labels, problem.logits.shape[1]).any(0)
     gains = (mix.gain > 0) & (seen.sum(-1) > 1).any()
-    # With no mistake among the validation rows, TS claims certainty and is no fallback.
-    guarded = ~gains & ~claims_certainty(1 / xp.abs(plain.slope))
+    # With no mistake among the validation rows, TS claims certainty and is no fallback. Nor is a
+    # scaler that turns the model's ranking over.
+    guarded = ~gains & ~claims_certainty(1 / xp.abs(plain.slope)) & (plain.slope > 0)
     params = xp.where(guarded, 0, mix.params)
     weights = {view.id: weight for view, weight in zip(views, params, strict=False)}
     bias = resting_bias(scene, plain)

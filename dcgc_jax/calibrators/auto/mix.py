@@ -6,7 +6,7 @@ import numpy as np
 
 from dcgc_jax.calibrators.auto.design import Design
 from dcgc_jax.calibrators.newton import Linear, newton
-from dcgc_jax.problem.numerics import Array, each, namespace, scan, softmax
+from dcgc_jax.problem.numerics import Array, each, namespace, scan, softmax, solve_positive
 from dcgc_jax.problem.target import Target
 
 # Gaussian priors on the weights: (precision of each weight, precision of the logits' weight,
@@ -17,13 +17,20 @@ PRIORS = (
     (600, 0.1, 0),
     (90, 0.1, 0),
     (15, 0.1, 0),
-    (600, 600, 10),
-    (90, 90, 10),
-    (15, 15, 10),
-    (3, 3, 10),
-    (0.5, 0.5, 10),
+    (600, 600, 2),
+    (90, 90, 2),
+    (15, 15, 2),
+    (3, 3, 2),
+    (0.5, 0.5, 2),
 )
-_SHARPNESS = 0.5  # a prior's share is proportional to exp(−this · summed held-out NLL)
+_SHARPNESS = 0.3  # a prior's share is proportional to exp(−this · summed held-out NLL)
+_ODDS_REVERSED = 0.02  # before any label, that the predicting views together point the wrong way
+_DEVIATIONS = np.linspace(-5, 5, 101, dtype=np.float32)
+
+
+class Priors(NamedTuple):
+    precisions: Array  # [P, D + n_bias, D + n_bias]
+    votes: Array  # [D + n_bias] 1 for the views that predict
 
 
 class Mix(NamedTuple):
@@ -31,8 +38,8 @@ class Mix(NamedTuple):
     gain: Array  # the held-out NLL of the plain scaler less that of the mix, per label
 
 
-def precisions(predicts: np.ndarray, n_bias: int = 0, free_bias: bool = False) -> np.ndarray:
-    """[P, D + n_bias, D + n_bias] for views of which the logits are first and `predicts` vote.
+def make_priors(predicts: np.ndarray, n_bias: int = 0, free_bias: bool = False) -> Priors:
+    """For views of which the logits are first and `predicts` vote.
 
     With `free_bias`, the biases may all move together.
     """
@@ -44,22 +51,41 @@ def precisions(predicts: np.ndarray, n_bias: int = 0, free_bias: bool = False) -
         + 10 * free_bias * together
         for each, first, shared in PRIORS
     ]
-    return np.linalg.inv(variances).astype(np.float32)
+    return Priors(np.linalg.inv(variances).astype(np.float32), votes.astype(np.float32))
 
 
-def fit_mix(target: Target, design: Design, priors: Array) -> Mix:
+def _upright(params: Array, hessian: Array, votes: Array) -> Array:
+    """The posterior mean, given that a trained model is seldom worse than chance.
+
+    With two or three examples of a rare class, the best fit may turn the model's ranking over.
+    Where the labels leave no doubt about the sign of the vote, this changes nothing.
+    """
+    xp, along = namespace(params), solve_positive(hessian, votes)
+    spread = xp.sqrt(xp.maximum(votes @ along, 1e-12))
+    reversed_ = votes @ params / spread + _DEVIATIONS < 0
+    mass = softmax(np.float32(np.log(_ODDS_REVERSED)) * reversed_ - _DEVIATIONS**2 / 2)
+    return params + xp.nan_to_num(along / spread * (mass @ _DEVIATIONS))
+
+
+def fit_mix(target: Target, design: Design, priors: Priors) -> Mix:
     """Fit under each of the `priors` in each round, and average the last round's fits."""
     xp, (columns, offset, biased, labels, held_out) = namespace(design), design
 
-    def one_round(starts: Array, given: tuple) -> tuple[Array, Array]:
+    def one_round(starts: Array, given: tuple) -> tuple[Array, tuple]:
         model, held = Linear(given[0], offset, biased), given[1]
         seen = target.only(labels, ~held)
-        fits = each(lambda own: newton(target, model, seen, *own)[0], (priors, starts))
-        return fits, xp.where(held[:, None], model.change(fits), 0)
 
-    fits, parts = scan(one_round, xp.zeros(priors.shape[:2], np.float32), (columns, held_out))
+        def fit(own: tuple[Array, Array]) -> tuple[Array, Array]:
+            mode, hessian = newton(target, model, seen, *own)
+            return mode, _upright(mode, hessian, xp.asarray(priors.votes))
+
+        modes, fits = each(fit, (priors.precisions, starts))
+        return modes, (fits, xp.where(held[:, None], model.change(fits), 0))
+
+    starts = xp.zeros(priors.precisions.shape[:2], np.float32)
+    fits, parts = scan(one_round, starts, (columns, held_out))[1]
     unseen = parts.sum(0) + offset
     errors = target.loss(unseen, labels).sum(1)
     shares = softmax(-_SHARPNESS * errors)
     mixed = target.loss(xp.tensordot(shares, unseen, 1), labels).sum()
-    return Mix(shares @ fits, (errors[0] - mixed) / (labels >= 0).sum(dtype=np.float32))
+    return Mix(shares @ fits[-1], (errors[0] - mixed) / (labels >= 0).sum(dtype=np.float32))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dcgc_jax.calibrators.auto.design import Design
-from dcgc_jax.calibrators.auto.mix import fit_mix, precisions
+from dcgc_jax.calibrators.auto.mix import fit_mix, make_priors
 from dcgc_jax.problem.target import SOFTMAX
 from tests import dense
 
@@ -16,6 +16,6 @@ def test_the_mix_recovers_true_weights_and_gains_only_from_a_useful_view(weights
     labels = (np.tensordot(weights, columns, 1) + noise).argmax(1)
     held_out = np.arange(2000) % 5 == np.arange(6)[:, None]
     design = Design(np.stack([columns] * 6), np.float32(0), None, labels, held_out)
-    mix = fit_mix(SOFTMAX, design, precisions(np.ones(3)))
+    mix = fit_mix(SOFTMAX, design, make_priors(np.ones(3)))
     np.testing.assert_allclose(mix.params, weights, atol=0.15)
     assert least < mix.gain < most

@@ -12,7 +12,7 @@ from dcgc_jax.calibrators import make_problem
 from dcgc_jax.calibrators.auto import sample as sampling
 from dcgc_jax.calibrators.auto.catalogue import VIEWS, views_for
 from dcgc_jax.calibrators.auto.embedding import embedding
-from dcgc_jax.calibrators.auto.feature_views import regress
+from dcgc_jax.calibrators.auto.regression import regress
 from dcgc_jax.calibrators.auto.sample import N_FOLD, draw_sample
 from dcgc_jax.calibrators.scene import Scene
 from dcgc_jax.graph import make_graph
