@@ -3,13 +3,14 @@
 `result` is a `Calibrated` or a `Calibration`, whose own module imports this one.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dcgc_jax.api import programs
 from dcgc_jax.api.drift import Standing
+from dcgc_jax.api.frames import id_columns
+from dcgc_jax.api.inputs import read_truth
 from dcgc_jax.api.record import Record
 from dcgc_jax.api.subject import Subject
 from dcgc_jax.calibrators.platt import Affine
@@ -20,7 +21,6 @@ from dcgc_jax.evaluation.changes import changes
 from dcgc_jax.evaluation.evaluate import evaluate
 from dcgc_jax.evaluation.sample import Sample, make_sample
 from dcgc_jax.graph import num_nodes
-from dcgc_jax.validation.alignment import align
 from dcgc_jax.validation.labels import check_all_labels, check_groups
 from dcgc_jax.validation.predictions import check_rows
 from dcgc_jax.version import VERSION
@@ -29,12 +29,13 @@ _UNITS = {"pairs": "pair", "separate": "row"}
 
 
 class Origin(NamedTuple):
-    """Where a result came from. The last two are known only for one of `apply`."""
+    """Where a result came from."""
 
     subject: Subject
     record: Record
-    standing: Standing | None = None
+    standing: Standing | None = None  # this and the next are those of `apply`
     plain: Affine | None = None
+    fitted: Any = slice(None)  # the rows of a fit's problem
 
     @property
     def unit(self) -> str:
@@ -49,7 +50,7 @@ class Origin(NamedTuple):
         subject, record, rows = self.subject, self.record, np.arange(len(self.subject.logits))
         if self.standing:
             return subject.target.known(self.standing.known(rows, None)[0].labels)
-        return np.isin(rows, record.rows[subject.target.known(record.labels)])
+        return np.isin(rows, rows[self.fitted][record.rows[subject.target.known(record.labels)]])
 
     def degrees(self) -> np.ndarray:
         """[N]: the edges into each node; for a pair, the lower count of its two ends."""
@@ -73,21 +74,19 @@ class Scored(NamedTuple):
 
 
 def findings(
-    result: Any,
-    labels: Any = None,
-    mask: Any = None,
-    groups: Any = None,
-    warnings: Sequence[str] = (),
+    result: Any, labels: Any = None, mask: Any = None, groups: Any = None, *, lenient: bool = False
 ) -> dict[str, Any]:
-    """Plain values in the layout of `Findings`. `warnings` are shown beside the result's own."""
-    origin, n_row = result._origin, len(result._raw)
+    """Plain values in the layout of `Findings`. If `lenient`, labels need not score any row."""
+    origin, n_row, asked = result._origin, len(result._raw), (labels, mask)
     with noting_warnings() as noted:
-        labels, mask, groups = align(result._raw, labels=labels, mask=mask, groups=groups).columns
+        labels, mask, groups = read_truth(result, labels, mask, groups)
         grouping = None if groups is None else _grouping(groups, n_row)
         if mask is None and hasattr(result, "estimate"):
             scored = _cross_validated(result)
         else:
-            scored = None if labels is None and mask is None else _tested(result, labels, mask)
+            unlabelled = labels is None and mask is None
+            needed = not lenient and any(own is not None for own in asked)
+            scored = None if unlabelled else _tested(result, labels, mask, needed)
     names = _class_names(result)
     before, after = origin.subject.target.probs(result._raw), result.probs.reshape(n_row, -1)
     sigmoids, rates = result.task != "multiclass", origin.record.base_rate
@@ -110,7 +109,7 @@ def findings(
         "evaluation": scored and _evaluation(result, scored, names, grouping),
         "decisions": _decisions(result, scored, names),
         "drift": result.drift and vars(result.drift).copy(),
-        "warnings": list(dict.fromkeys([*warnings, *result.warnings, *noted])),
+        "warnings": list(dict.fromkeys([*result.warnings, *noted])),
     }
 
 
@@ -125,19 +124,12 @@ def _count_edges(subject: Subject) -> int:
 
 
 def _class_names(result: Any) -> list[str]:
-    names = getattr(result, "class_names", None) or result._origin.record.class_names
     default = ["positive"] if result.task == "binary" else range(result._raw.shape[1])
-    return list(map(str, names or default))
+    return list(map(str, result.class_names or default))
 
 
 def _row_name(result: Any, row: int) -> str:
-    ids, subject = getattr(result, "node_ids", None), result._origin.subject
-    place = row if result._rows is None else result._rows[row]
-    if subject.kind != "pairs":
-        return str(place if ids is None else ids[row])
-    shift = subject.rows.first_target if ids is None else 0
-    ends = subject.rows.senders[place], subject.rows.receivers[place] - shift
-    return " → ".join(str(end if ids is None else ids[end]) for end in ends)
+    return " → ".join(str(column[0]) for _, column in id_columns(result, slice(row, row + 1)))
 
 
 def _grouping(groups: Any, n_row: int) -> tuple[np.ndarray, list[str]]:
@@ -147,7 +139,7 @@ def _grouping(groups: Any, n_row: int) -> tuple[np.ndarray, list[str]]:
     return np.where(named[codes], codes, -1), [f"{x:.0f}" if whole else str(x) for x in names]
 
 
-def _tested(result: Any, labels: Any, mask: Any) -> Scored:
+def _tested(result: Any, labels: Any, mask: Any, needed: bool) -> Scored | None:
     origin, target = result._origin, result._origin.subject.target
     if labels is None:
         raise InputError("mask needs labels: a calibration keeps only those that it was fitted on")
@@ -155,11 +147,13 @@ def _tested(result: Any, labels: Any, mask: Any) -> Scored:
     labels = check_all_labels(labels, result._raw.shape, result.task, chosen)
     chosen, seen = chosen & target.known(labels), _own_rows(result, origin.seen())
     if not (rows := np.flatnonzero(chosen & ~seen)).size:
+        if not needed:
+            return None
         raise InputError(
             "every labelled row of mask was used to train the model or to fit the calibrator; "
             "score on other rows"
         )
-    if mask is not None and (used := int((chosen & seen).sum())):
+    if needed and mask is not None and (used := int((chosen & seen).sum())):
         warn(
             f"mask holds {counted(used, 'row')} that the model or the calibrator was fitted on; "
             "the scores leave them out"
@@ -186,7 +180,8 @@ def _plain_logits(result: Any) -> np.ndarray | None:
         logits = origin.plain and origin.plain(raw)
     else:
         calibrator, problem = result._plain()
-        logits = programs.fit(calibrator, result._seed, problem)[1]
+        state, logits, _ = programs.fit(calibrator, result._seed, problem)
+        logits = logits if len(logits) == len(raw) else state(raw)
     keep = origin.record.keep_predictions
     return None if logits is None else programs.finish(logits, raw, origin.subject.target, keep)[1]
 
@@ -196,11 +191,12 @@ def _cross_validated(result: Any) -> Scored | None:
     if len(rows := np.flatnonzero(result._problem.val_mask)) < 2:
         return None
     estimate, shape = result.estimate(), (len(rows), -1)
+    labels = np.asarray(result._problem.labels)[rows]
+    rows = np.arange(len(result._raw))[origin.fitted][rows]
     probs = {"before": target.probs(result._raw[rows].astype(np.float64))}
     if origin.record.method != origin.plain_method:
         probs["plain"] = result.estimate(method="plain").probs.reshape(shape)
     probs["after"] = estimate.probs.reshape(shape)
-    labels = np.asarray(result._problem.labels)[rows]
     sample = make_sample(labels, result._raw.shape[1], result._sampling.rates(target))
     note = f"There are no test labels. {estimate.note}"
     return Scored(rows, sample, probs, "cross-validation", note)
@@ -221,12 +217,12 @@ def _evaluation(
 
 def _decisions(result: Any, scored: Scored | None, names: list[str]) -> dict[str, Any]:
     """Cross-validation cannot check them: its rows are those of the fit."""
-    found = dict(getattr(result, "decisions", None) or {})
+    found = dict(result.decisions)
     labelled = (scored.rows, scored.sample) if scored and scored.source == "test" else None
-    if getattr(result, "sets", None) is not None:
+    if result.sets is not None:
         classes = ["negative", "positive"] if result.task == "binary" else names
         found["sets"] = decisions.of_sets(result.sets, labelled, classes)
-    if getattr(result, "flagged", None) is not None:
+    if result.flagged is not None:
         flagged = result.flagged.reshape(result._raw.shape)
         found["flags"] = decisions.of_flags(flagged, found["thresholds"], labelled, names)
     return found

@@ -1,35 +1,26 @@
 """A fitted calibrator: saving it, applying it, and updating it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-from scipy.special import logit
-
-from dcgc_jax.api import programs
-from dcgc_jax.api.adjustment import after, fit_adjustment
-from dcgc_jax.api.applying import calibrated_logits, fitting_subject
-from dcgc_jax.api.drift import Standing
-from dcgc_jax.api.findings import Origin
-from dcgc_jax.api.outputs import Calibrated, outputs
+from dcgc_jax.api.applying import fitting_subject
+from dcgc_jax.api.inputs import read_inputs
+from dcgc_jax.api.outputs import Calibrated
+from dcgc_jax.api.pair_inputs import read_pair_inputs
 from dcgc_jax.api.pairs import pair_subject
-from dcgc_jax.api.record import KINDS, Record, belonging_to
-from dcgc_jax.api.sampling import check_sampling
+from dcgc_jax.api.reading import Reading, reading
+from dcgc_jax.api.record import KINDS, Record
+from dcgc_jax.api.serving import Call, applied, updated
 from dcgc_jax.api.storage import read_calibrator, write_calibrator
-from dcgc_jax.api.subject import Subject, make_subject
+from dcgc_jax.api.subject import make_subject
 from dcgc_jax.calibrators import Calibrator, get_calibrator
-from dcgc_jax.calibrators.base import Trust
-from dcgc_jax.calibrators.platt import Affine
+from dcgc_jax.data.tables.sources import file_format
 from dcgc_jax.errors import InputError, noting_warnings
-from dcgc_jax.interop.named import as_texts, by_rows, check_class_order
 from dcgc_jax.interop.typed import is_typed
-from dcgc_jax.validation.alignment import Aligned, align, find_rows, is_shuffled
+from dcgc_jax.validation.alignment import as_ids, is_shuffled
 from dcgc_jax.validation.ids import as_names
-from dcgc_jax.validation.labels import Known, check_all_labels, check_known
-from dcgc_jax.validation.masks import check_rows
-from dcgc_jax.validation.tasks import check_base_rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +91,8 @@ class FittedCalibrator:
         features: Any = None,
         pairs: Any = None,
         embeddings: Any = None,
+        columns: Mapping[str, Any] | None = None,
+        undirected: bool | None = None,
     ) -> Calibrated:
         """Calibrate new logits, on the same graph or another, without fitting again.
 
@@ -107,34 +100,35 @@ class FittedCalibrator:
             graph: As for `calibrate`; with features if the fit used them.
             logits: As for `calibrate`.
             model: As for `calibrate`; required if the fit used one.
-            probabilities: As for `calibrate`.
+            probabilities: As for `calibrate`. After a fit on probabilities, they are recognised.
             node_ids: [N] the nodes' names, to match with those given to `save`. By default, a
                 DataFrame's index or a NetworkX graph's nodes, if the fit had such names too.
                 Otherwise the old nodes must keep their numbers and new nodes follow.
-            nodes: Row numbers, or a mask. The result has just those rows, in that order.
+            nodes: Row numbers, ids or a mask. The result has just those rows, in that order.
             labels: All the labels that are known now, negative where unknown. They replace the
-                stored ones. No row's result reads its own label.
+                stored ones. No row's result reads its own label, and none
+                reads a table's test split.
             features: As for `calibrate`.
             pairs: For a fit of `calibrate_links`, those that `logits` scores.
             embeddings: As for `calibrate_links`; required if the fit used them.
+            columns: As for `calibrate`; by default, the fit's.
+            undirected: As for `calibrate`; by default, the fit's.
         """
         with noting_warnings():
-            others = {"model": model, "nodes": nodes, "labels": labels, "features": features}
-            if links := self._read_pairs(graph, pairs, logits, probabilities, embeddings, others):
-                return self._apply(links, None, None, None)
-            graph, named = by_rows(graph, logits, labels=labels, features=features)
-            labels, features = named.columns
-            subject, node_ids = self._read(
-                graph, named, logits, model, probabilities, node_ids, features
-            )
-            if nodes is not None:
-                nodes = find_rows("nodes", nodes, named.ids, by_id=False)
-            return self._apply(subject, node_ids, nodes, labels)
+            how = reading(columns, undirected, probabilities)
+            arrays = {"labels": labels, "features": features, "node_ids": node_ids}
+            call = self._read(graph, logits, model, pairs, embeddings, how, arrays)
+            if pairs is not None and not (nodes is None and labels is None):
+                stray = "labels" if nodes is None else "nodes"
+                raise InputError(
+                    f"a fit of calibrate_links takes pairs and embeddings, not {stray}"
+                )
+            return applied(self._calibrator, self.state, self._record, call, nodes)
 
     def update(
         self,
         graph: Any,
-        labels: Any,
+        labels: Any = None,
         mask: Any = None,
         *,
         logits: Any = None,
@@ -145,6 +139,8 @@ class FittedCalibrator:
         base_rate: Any = None,
         pairs: Any = None,
         embeddings: Any = None,
+        columns: Mapping[str, Any] | None = None,
+        undirected: bool | None = None,
     ) -> "FittedCalibrator":
         """A new calibrator that belongs to this graph, adapted to a few fresh labels.
 
@@ -152,140 +148,74 @@ class FittedCalibrator:
 
         Args:
             labels: As for `calibrate`. Those outside `mask` are never read.
-            mask: The rows with fresh labels, which the model was not trained on. Of `pairs`, all
-                by default.
+            mask: The rows with fresh labels, which the model was not trained on. By default, a
+                table's validation split, or all `pairs`.
             base_rate: As for `calibrate`; by default, the one that the fit was given.
         """
-        others = {"model": model, "features": features}
-        if links := self._read_pairs(graph, pairs, logits, probabilities, embeddings, others):
-            labels, mask = align(logits, labels=labels, mask=mask).columns
-            mask = np.ones(len(links.logits), bool) if mask is None else mask
-            return self._moved_to(base_rate)._update(links, None, labels, mask, base_rate)
-        if mask is None:
-            raise InputError("update needs mask: the nodes with fresh labels")
-        graph, named = by_rows(graph, logits, labels=labels, mask=mask, features=features)
-        labels, mask, features = named.columns
-        subject, node_ids = self._read(
-            graph, named, logits, model, probabilities, node_ids, features
+        how = reading(columns, undirected, probabilities)
+        arrays = {"labels": labels, "mask": mask, "features": features, "node_ids": node_ids}
+        call = self._read(graph, logits, model, pairs, embeddings, how, arrays)
+        return replace(
+            self, _record=updated(self._calibrator, self.state, self._record, call, base_rate)
         )
-        return self._update(subject, node_ids, labels, mask, base_rate)
-
-    def _read_pairs(
-        self, graph: Any, pairs: Any, logits: Any, probabilities: bool, z: Any, others: dict
-    ) -> Subject | None:
-        """The checked subject, if the fit was to links."""
-        record = self._record
-        if record.subject != "pairs":
-            if pairs is not None or z is not None:
-                raise InputError("pairs and embeddings are for a fit of calibrate_links")
-            return None
-        if stray := next((name for name, value in others.items() if value is not None), None):
-            raise InputError(f"a fit of calibrate_links takes pairs and embeddings, not {stray}")
-        if self._calibrator.reads and is_typed(graph) != bool(record.edge_type):
-            kind = KINDS["typed" if record.edge_type else "nodes"]
-            raise InputError(
-                f"the calibrator was fitted on pairs in {kind}, and needs one here too"
-            )
-        z, edge_type = (
-            z if record.n_feature else None,
-            record.edge_type if is_typed(graph) else None,
-        )
-        subject = pair_subject(graph, pairs, logits, probabilities, z, edge_type, record.ordered)
-        return fitting_subject(record, self._calibrator, subject)
-
-    def _moved_to(self, base_rate: Any) -> "FittedCalibrator":
-        """For another share of links. That step is exact, so no label need pay for it."""
-        record, rate = self._record, check_base_rate(base_rate, "binary", 1)
-        if rate is None:
-            return self
-        step = Affine(np.float32(1), np.float32(logit(rate) - logit(record.prevalence)))
-        return replace(self, _record=record._replace(adjustment=after(record.adjustment, step)))
 
     def _read(
-        self,
-        graph: Any,
-        named: Aligned,
-        logits: Any,
-        model: Any,
-        probabilities: bool,
-        node_ids: Any,
-        features: Any,
-    ) -> tuple[Subject, Any]:
-        """The checked subject, and its rows' ids if they are to be matched with the stored ones."""
-        record = self._record
+        self, graph: Any, logits: Any, model: Any, pairs: Any, z: Any, how: Reading, arrays: dict
+    ) -> Call:
+        record, how = self._record, how.after(reading(**self._record.reading))
+        if record.subject == "pairs":
+            if model is not None or arrays.pop("features") is not None:
+                stray = "features" if model is None else "model"
+                raise InputError(
+                    f"a fit of calibrate_links takes pairs and embeddings, not {stray}"
+                )
+            return self._read_pairs(
+                graph, logits, pairs, z if record.n_feature else None, how, arrays
+            )
+        if pairs is not None or z is not None:
+            raise InputError("pairs and embeddings are for a fit of calibrate_links")
         if record.has_model and model is None:
             raise InputError(
                 f"this {record.method!r} calibrator was fitted with a model, so it needs one here "
                 "too; fit on logits alone to apply it to logits alone"
             )
-        check_class_order(named.classes, record.class_names)
-        if node_ids is None and (record.node_ids or is_shuffled(named.ids)):
-            node_ids = as_texts(named.ids)
-        subject = make_subject(
-            graph,
-            logits,
-            model,
-            probabilities,
-            record.task,
-            n_node=record.n_node if node_ids is None else len(node_ids),
-            features=features,
-            node_type=record.node_type if is_typed(graph) else None,
+        given = read_inputs(
+            graph, logits, how, node_type=record.node_type, task=record.task, **arrays
         )
-        return fitting_subject(record, self._calibrator, subject), node_ids
-
-    def _adjustment(self, standing: Standing) -> Affine | None:
-        """What was learnt on one graph is not carried to another that looks different."""
-        return None if standing.foreign and standing.gaps else self._record.adjustment
-
-    def _apply(self, subject: Subject, node_ids: Any, nodes: Any, labels: Any) -> Calibrated:
-        record, calibrator = self._record, self._calibrator
-        rows = None if nodes is None else check_rows("nodes", nodes, len(subject.logits))
-        if labels is not None:
-            labels = check_all_labels(labels, subject.logits.shape, record.task)
-        with noting_warnings() as noted:
-            standing = Standing(record, subject, node_ids)
-            logits, weights = calibrated_logits(
-                calibrator, self.state, record, subject, standing, rows, labels
+        ids, order = given.texts, given.class_order(record.class_names)
+        if ids and not (record.node_ids or given.in_column or arrays["node_ids"] is not None):
+            ids = ids if is_shuffled(as_ids(ids)) else None  # The fit's rows had only numbers.
+        elif not ids and given.scores and file_format(logits):
+            ids = list(given.scores.node_ids)
+        if order is not None and model is not None:
+            raise InputError(
+                f"put the columns of logits in the order {list(record.class_names or ())}"
             )
-            if adjustment := self._adjustment(standing):
-                logits = adjustment(logits)
-            raw = subject.logits if rows is None else subject.logits[rows]
-            probs, logits = programs.finish(logits, raw, subject.target, record.keep_predictions)
-            drift = standing.drift(probs, "labels" in calibrator.reads)
-        explanation = record.completed(programs.explain(calibrator, self.state))
-        fields = outputs(subject, probs, logits, weights, explanation, noted)
-        origin = Origin(subject, record, standing, getattr(self.state, "plain", None))
-        return Calibrated(**fields | {"_raw": raw}, drift=drift, _rows=rows, _origin=origin)
+        subject = make_subject(
+            given.graph,
+            given.logits if order is None else given.logits[:, order],
+            model,
+            given.reading.probabilities,
+            record.task,
+            n_node=len(ids) if ids else record.n_node,
+            features=given.arrays["features"],
+            node_type=record.node_type if is_typed(given.graph) else None,
+        )
+        return Call(given, fitting_subject(record, self._calibrator, subject), ids, order)
 
-    def _update(
-        self, subject: Subject, node_ids: Any, labels: Any, mask: Any, base_rate: Any
-    ) -> "FittedCalibrator":
-        record, target, shape = self._record, subject.target, subject.logits.shape
-        fresh = check_known(labels, None, mask, shape, record.task, "mask")
-        base_rate = check_base_rate(base_rate, record.task, shape[1])
-        base_rate = record.base_rate if base_rate is None else base_rate
-        standing = Standing(record, subject, node_ids)
-        stored, places = standing.known(np.arange(shape[0]), None)
-        if (rows := np.flatnonzero(fresh.val_mask & ~stored.train_mask)).size == 0:
-            raise InputError("mask holds only nodes that the model was trained on")
-        merged = np.where(fresh.labels >= 0, fresh.labels, stored.labels)
-        label_free = bool((standing.trust(None)[rows] == Trust.NONE).mean() > 0.5)
-        known = Known(merged, stored.train_mask, target.known(merged) & ~stored.train_mask)
-        places = None if places is None else standing.known(np.arange(shape[0]), merged)[1]
-        ids = None if node_ids is None else list(as_names("node_ids", node_ids, shape[0]))
-        new = record._replace(
-            **belonging_to(subject, known, places, ids), label_free=label_free, base_rate=base_rate
-        )
-        own = Standing(new, subject, node_ids)
-        logits, _ = calibrated_logits(self._calibrator, self.state, new, subject, own, rows)
-        earlier = self._adjustment(standing) if label_free == record.label_free else None
-        sampled = fresh._replace(val_mask=fresh.val_mask & ~stored.train_mask)
-        sampling = check_sampling(subject, sampled, base_rate)
-        adjustment = fit_adjustment(
-            target, earlier(logits) if earlier else logits, merged[rows], sampling.offset(target)
-        )
-        new = new._replace(adjustment=after(earlier, adjustment))
-        return FittedCalibrator(self.state, new, self._calibrator)
+    def _read_pairs(
+        self, graph: Any, logits: Any, pairs: Any, z: Any, how: Reading, arrays: dict
+    ) -> Call:
+        record = self._record
+        given = read_pair_inputs(graph, pairs, logits, how, z, record.edge_type, **arrays)
+        if self._calibrator.reads and is_typed(given.graph) != bool(record.edge_type):
+            kind = KINDS["typed" if record.edge_type else "nodes"]
+            raise InputError(
+                f"the calibrator was fitted on pairs in {kind}, and needs one here too"
+            )
+        edge_type = record.edge_type if is_typed(given.graph) else None
+        subject = pair_subject(given, edge_type, record.ordered)
+        return Call(given, fitting_subject(record, self._calibrator, subject))
 
 
 def load_calibrator(path: str | os.PathLike[str]) -> FittedCalibrator:

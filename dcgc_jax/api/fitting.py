@@ -1,16 +1,23 @@
 """`calibrate`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dcgc_jax.api import needs, programs
+from dcgc_jax.api.applying import calibrated_logits
+from dcgc_jax.api.decisions import certify, decide, set_aside
+from dcgc_jax.api.drift import Standing
 from dcgc_jax.api.estimate import Estimate, cross_validate
 from dcgc_jax.api.findings import Origin
 from dcgc_jax.api.fitted import FittedCalibrator
+from dcgc_jax.api.given import Given
+from dcgc_jax.api.inputs import read_inputs
 from dcgc_jax.api.outputs import Calibrated, outputs
+from dcgc_jax.api.pairs import some_pairs
+from dcgc_jax.api.reading import reading
 from dcgc_jax.api.record import Record, belonging_to
 from dcgc_jax.api.sampling import Sampling, check_sampling
 from dcgc_jax.api.subject import Subject, check_model, make_subject
@@ -19,17 +26,16 @@ from dcgc_jax.calibrators.auto.sample import places
 from dcgc_jax.calibrators.base import Fold
 from dcgc_jax.calibrators.folds import held_out_masks
 from dcgc_jax.calibrators.scene import Scene
+from dcgc_jax.display.waiting import waiting
 from dcgc_jax.errors import InputError, noting_warnings, warn
 from dcgc_jax.interop.models import CheckedModel, is_differentiable
-from dcgc_jax.interop.named import as_texts, by_rows
-from dcgc_jax.validation.alignment import Aligned
 from dcgc_jax.validation.arrays import count_rows
 from dcgc_jax.validation.labels import Known, check_known, warn_if_degenerate
 from dcgc_jax.validation.settings import check_seed
 from dcgc_jax.validation.tasks import check_base_rate, infer_task
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Calibration(Calibrated):
     """The result of `calibrate`: all that `Calibrated` has, and the fit behind it.
 
@@ -54,7 +60,8 @@ class Calibration(Calibrated):
             raise InputError(f"method must be None or 'plain', got {method!r}")
         if method:
             calibrator, problem = self._plain()
-        return cross_validate(calibrator, problem, self._seed, keep, n_fold, self._sampling)
+        with waiting("Cross-validating"):
+            return cross_validate(calibrator, problem, self._seed, keep, n_fold, self._sampling)
 
     def _plain(self) -> tuple[Calibrator, Problem]:
         problem = self._problem if self._sampling.given else replace(self._problem, offset=None)
@@ -64,7 +71,7 @@ class Calibration(Calibrated):
 def calibrate(
     graph: Any,
     labels: Any,
-    val_mask: Any,
+    val_mask: Any = None,
     *,
     logits: Any = None,
     model: Any = None,
@@ -78,8 +85,17 @@ def calibrate(
     base_rate: Any = None,
     features: Any = None,
     node_type: str | None = None,
+    node_ids: Any = None,
+    alpha: float | None = None,
+    precision: float | None = None,
+    recall: float | None = None,
+    columns: Mapping[str, Any] | None = None,
+    undirected: bool = False,
 ) -> Calibration:
     """Fit a calibrator to a trained model, and calibrate every row's prediction.
+
+    `graph`, `labels`, `logits` and `features` may also be pandas, Polars or Arrow tables, or the
+    paths of files. Their rows are matched by id.
 
     Args:
         graph: From `make_graph`, or anything that `dcgc_jax.interop.as_graph` takes; a PyG
@@ -87,7 +103,8 @@ def calibrate(
             if the rows have no neighbours.
         labels: [N] class numbers, or [N, L] zeros and ones. Negative or NaN is unknown. Those
             outside the two masks are never read.
-        val_mask: The nodes to fit on, which the model was not trained on: [N] booleans or indices.
+        val_mask: The nodes to fit on, which the model was not trained on: [N] booleans or indices,
+            or text ids. By default, a table of labels supplies both masks from its `split`.
         logits: [N, K], or [N] from a binary model. Give this, `model`, or both.
         model: A deterministic function from [E] edge multipliers to logits, where all ones give
             the original model; or a PyTorch module, if `graph` is a PyG `Data`.
@@ -103,46 +120,61 @@ def calibrate(
             were drawn otherwise: one share for each logit.
         features: [N, F] features or embeddings, dense or sparse, if the graph has none.
         node_type: In a typed graph, the type that the logits belong to.
+        node_ids: [N] the ids of plain arrays' rows, for tables and NetworkX graphs to name them.
+        alpha: Gives conformal `sets` that miss the true class at most this often. Like the next
+            two, it keeps half of the validation rows from the fit.
+        precision: Gives `flagged`, with at least this precision at 90% confidence.
+        recall: The same for recall.
+        columns: Your names for the tables' columns, under the keys `node`, `label`, `split`,
+            `source`, `target`, `weight`, `group` and `scores` (a list).
+        undirected: Add each missing reverse edge, and merge repeated ones.
 
     Raises:
         InputError: Naming the argument and the cause.
     """
     calibrator = needs.check_method(method, model is not None)
     with noting_warnings():
-        graph, named = by_rows(
+        given = read_inputs(
             graph,
             logits,
+            reading(columns, undirected, probabilities),
+            node_ids=node_ids,
+            node_type=node_type,
+            task=task,
+            fit=True,
             labels=labels,
             val_mask=val_mask,
             train_mask=train_mask,
             features=features,
         )
-        labels, val_mask, train_mask, features = named.columns
+        labels, masks = given.arrays["labels"], given.masks()
         subject = make_subject(
-            graph,
-            logits,
+            given.graph,
+            given.logits,
             model,
             probabilities,
-            lambda shape: infer_task(shape, labels, task, (val_mask, train_mask)),
+            lambda shape: infer_task(shape, labels, task, masks),
             n_node=count_rows(labels),
-            features=features,
+            features=given.arrays["features"],
             node_type=node_type,
         )
-        known = check_known(labels, train_mask, val_mask, subject.logits.shape, subject.task)
+        known = check_known(labels, *masks, subject.logits.shape, subject.task)
+        levels = {"alpha": alpha, "precision": precision, "recall": recall}
         return fit_subject(
-            calibrator, subject, known, seed, base_rate, keep_predictions, retrain, named
+            calibrator, given, subject, known, seed, base_rate, keep_predictions, levels, retrain
         )
 
 
 def fit_subject(
     calibrator: Calibrator,
+    given: Given,
     subject: Subject,
     known: Known,
     seed: int,
-    base_rate: Any = None,
-    keep: bool = False,
+    base_rate: Any,
+    keep: bool,
+    levels: dict[str, float | None],
     retrain: Callable[[np.ndarray, int], Any] | None = None,
-    named: Aligned | None = None,
 ) -> Calibration:
     """The fit behind every kind of model."""
     seed, keep, target = check_seed(seed), bool(keep), subject.target
@@ -155,7 +187,12 @@ def fit_subject(
     if retrain is not None and subject.kind != "nodes":
         raise InputError("retrain needs a graph with one type of node")
     subject = subject if "features" in calibrator.reads else subject.without_features()
-    with noting_warnings() as noted:
+    known, aside = set_aside(known, seed, base_rate, **levels)
+    whole, rows = subject, np.arange(len(subject.logits))
+    if subject.kind == "pairs" and not known.val_mask.all():  # Other pairs must not move the fit.
+        rows = rows[known.val_mask]
+        subject, known = some_pairs(whole, rows), Known(*(own[rows] for own in known))
+    with noting_warnings() as noted, waiting(f"Fitting {calibrator.name or 'the method'}"):
         warn_if_degenerate(subject.logits, known)
         sampling = check_sampling(subject, known, base_rate)
         heeds = sampling.given or calibrator.name == "auto"
@@ -165,8 +202,7 @@ def fit_subject(
             retrained = _retrain(retrain, subject, known.train_mask, seed)
             folds = tuple(Fold(own.freeze(calibrator.eager), held) for own, held in retrained)
             problem = replace(problem, folds=folds)
-
-    state, logits, weights = programs.fit(calibrator, seed, problem)
+        state, logits, weights = programs.fit(calibrator, seed, problem)
     own_places = places(Scene(problem)) if calibrator.name == "auto" else None
     record = Record(
         calibrator.name,
@@ -175,7 +211,7 @@ def fit_subject(
         n_class=subject.logits.shape[1],
         n_feature=subject.n_feature,
         settings=dict(calibrator.settings),
-        class_names=as_texts(named and named.classes),
+        class_names=given.class_names,
         task=subject.task,
         subject=subject.kind,
         node_type=getattr(subject.rows, "node_type", None),
@@ -183,18 +219,29 @@ def fit_subject(
         ordered=getattr(subject.rows, "ordered", False),
         frozen=True,
         base_rate=base_rate,
-        **belonging_to(subject, known, own_places, named and named.ids),
+        reading=given.reading.stored(),
+        **belonging_to(subject, known, own_places, given.texts),
     )
-    probs, logits = programs.finish(logits, subject.logits, target, keep)
+    if whole is not subject:
+        logits = calibrated_logits(calibrator, state, record, whole, Standing(record, whole, None))[
+            0
+        ]
+    probs, logits = programs.finish(logits, whole.logits, target, keep)
+    if aside:
+        own = probs[:, 0] if subject.task == "binary" else probs
+        record = record._replace(decisions=certify(own, aside, given.class_names))
     explanation = record.completed(programs.explain(calibrator, state))
+    fields = outputs(whole, probs, logits, weights, explanation, noted)
     return Calibration(
-        **outputs(subject, probs, logits, weights, explanation, noted),
+        **fields,
+        **decide(fields["probs"], record.decisions),
         calibrator=FittedCalibrator(state, record, calibrator),
         _problem=problem,
         _seed=seed,
         _models=(subject.model, retrained),
         _sampling=sampling,
-        _origin=Origin(subject, record),
+        _origin=Origin(whole, record, fitted=rows),
+        _given=given,
     )
 
 

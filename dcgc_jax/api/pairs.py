@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dcgc_jax.api.given import Given
 from dcgc_jax.api.profiles import Gap, Profile, gaps, profile_of, sample_of
 from dcgc_jax.api.subject import Subject
 from dcgc_jax.calibrators.auto.walks import Adjacency, rows_of
@@ -16,34 +17,27 @@ from dcgc_jax.calibrators.neighbours import inverse_root
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import num_nodes
 from dcgc_jax.interop.pairs import is_ordered, read_pairs
-from dcgc_jax.validation.alignment import ids_of, match
 from dcgc_jax.validation.arrays import count_rows
 from dcgc_jax.validation.scores import as_logits
 
 SCORES = "scores"
 
 
-def pair_subject(
-    source: Any,
-    pairs: Any,
-    logits: Any,
-    probabilities: bool,
-    embeddings: Any,
-    edge_type: Any,
-    ordered: bool | None = None,
-) -> Subject:
+def pair_subject(given: Given, edge_type: Any, ordered: bool | None = None) -> Subject:
     """Check the arguments of `calibrate_links`. The graph decides `ordered`, unless it is given."""
-    if pairs is None or logits is None:
-        raise InputError("a link calibrator needs pairs, and logits with a number for each pair")
-    graph, rows = read_pairs(source, pairs, embeddings, edge_type)
+    source, logits, arrays = given.graph, given.logits, given.arrays
+    graph, rows = read_pairs(source, arrays["pairs"], arrays["embeddings"], edge_type)
     if count_rows(logits) != (count := len(rows.senders)):
         raise InputError(f"there are {count} pairs, but {count_rows(logits) or 'no'} logits")
-    own, ids = ids_of(pairs), ids_of(logits)
-    if own is not None and ids is not None and (order := match("pairs", own, ids)) is not None:
-        rows = replace(rows, senders=rows.senders[order], receivers=rows.receivers[order])
     rows = replace(rows, ordered=is_ordered(graph, rows) if ordered is None else ordered)
-    logits = as_logits(logits, count, probabilities, "binary")
+    logits = as_logits(logits, count, given.reading.probabilities, "binary")
     return Subject(source, graph, logits, None, "binary", rows)
+
+
+def some_pairs(subject: Subject, rows: np.ndarray) -> Subject:
+    own = subject.rows
+    pairs = replace(own, senders=own.senders[rows], receivers=own.receivers[rows])
+    return replace(subject, logits=subject.logits[rows], rows=pairs)
 
 
 def _graph_profile(subject: Subject) -> Profile:

@@ -9,8 +9,6 @@ from dcgc_jax.api.pairs import pair_profile
 from dcgc_jax.api.profiles import Profile, profile_of, sample_of
 from dcgc_jax.api.subject import Subject
 from dcgc_jax.calibrators.platt import Affine
-from dcgc_jax.interop.named import as_texts
-from dcgc_jax.validation.alignment import Ids
 from dcgc_jax.validation.labels import Known
 
 KINDS = {
@@ -50,6 +48,8 @@ class Record(NamedTuple):
     adjustment: Affine | None = None  # what `update` has added
     edge_type: tuple[str, ...] | None = None  # this and the next are those of `Pairs`
     ordered: bool = False
+    reading: dict[str, Any] = {}  # noqa: RUF012  as `Reading.stored` gives it
+    decisions: dict[str, Any] = {}  # noqa: RUF012  as `certify` gives them
 
     @property
     def prevalence(self) -> float:
@@ -68,7 +68,9 @@ class Record(NamedTuple):
         return explanation | {"summary": summary, "prevalence": self.prevalence}
 
 
-def belonging_to(subject: Subject, known: Known, places: Any, ids: Ids | None) -> dict[str, Any]:
+def belonging_to(
+    subject: Subject, known: Known, places: Any, ids: list[str] | None
+) -> dict[str, Any]:
     """The fields of a record that tie it to a subject and its `known` labels."""
     target, n_row = subject.target, len(subject.logits)
     rows, marks = np.flatnonzero(target.known(known.labels)), None
@@ -84,7 +86,7 @@ def belonging_to(subject: Subject, known: Known, places: Any, ids: Ids | None) -
         "rows": rows,
         "labels": known.labels[rows],
         "trained": known.train_mask[rows],
-        "node_ids": as_texts(ids, rows),
+        "node_ids": ids and tuple(ids[row] for row in rows),
         "places": None if places is None else np.asarray(places)[rows],
         "marks": marks,
         "profile": profile,

@@ -10,6 +10,8 @@ import jax
 import numpy as np
 
 from dcgc_jax.api import format_1, states
+from dcgc_jax.api.decisions import is_sound
+from dcgc_jax.api.reading import reading
 from dcgc_jax.api.record import KINDS, Record
 from dcgc_jax.calibrators.registry import parse_method
 from dcgc_jax.errors import InputError
@@ -109,6 +111,13 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
         fields["node_type"] = header.get("node_type")
         fields["ordered"], names = header.get("ordered") is True, header.get("edge_type")
         fields["edge_type"] = tuple(map(str, names)) if isinstance(names, list) else None
+        fields |= {name: header.get(name, {}) for name in ("reading", "decisions")}
+        if not is_sound(fields["decisions"], n_class):
+            raise damaged("decisions")
+        try:
+            reading(**fields["reading"])
+        except (InputError, TypeError) as error:
+            raise damaged("reading") from error
         try:
             memory = states.rebuild(header["memory"], npz.__getitem__)[0]
             fields |= {name: memory[name] for name in _TREES}

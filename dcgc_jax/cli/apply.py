@@ -1,88 +1,82 @@
 """`dcgc apply`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-import numpy as np
-from rich.console import Console
 from typer import Option
 
 from dcgc_jax.api import load_calibrator
+from dcgc_jax.api.findings import findings
 from dcgc_jax.cli import user_files as files
-from dcgc_jax.data.tables.binary import array_format
-from dcgc_jax.data.tables.names import Names
-from dcgc_jax.data.tables.table import Columns
-from dcgc_jax.errors import InputError
-from dcgc_jax.storage.files import replace_together
+from dcgc_jax.cli.findings import print_findings
+from dcgc_jax.cli.options import listed
+from dcgc_jax.display.waiting import waiting
+from dcgc_jax.errors import InputError, noting_warnings
 
 KIND = "application"
 
 
 def apply(
     calibrator: Annotated[str, Option(help="A calibrator.npz, as dcgc calibrate writes it.")],
-    edges: files.EdgesFile,
-    logits: files.LogitsFile,
     folder: files.OutFolder,
+    edges: files.EdgesFile = None,
+    logits: files.LogitsFile = None,
+    labels: Annotated[
+        str | None,
+        Option(
+            help="All labels known now, in place of the stored ones. A test split is only scored."
+        ),
+    ] = None,
+    nodes: Annotated[str | None, Option(help="A column of ids: the nodes to score.")] = None,
+    pairs: files.PairsFile = None,
     features: files.FeaturesFile = None,
+    embeddings: files.EmbeddingFiles = None,
+    update: Annotated[
+        bool,
+        Option(
+            "--update", help="Take the labels as fresh ones: adapt to them, and save the result."
+        ),
+    ] = False,
+    base_rate: files.BaseRate = None,
     probabilities: files.ProbabilitiesFlag = False,
     undirected: files.UndirectedFlag = False,
+    directed: Annotated[
+        bool, Option("--directed", help="Take the edges as they are, though the fit did not.")
+    ] = False,
     format: files.FormatOption = files.Format.csv,
     node_column: files.NodeColumn = None,
     source_column: files.SourceColumn = None,
     target_column: files.TargetColumn = None,
     weight_column: files.WeightColumn = None,
     score_columns: files.ScoreColumns = None,
+    label_column: files.LabelColumn = None,
+    split_column: files.SplitColumn = None,
+    group_column: files.GroupColumn = None,
 ) -> None:
-    """Apply a saved calibrator to new logits or a grown graph."""
-    outputs = [*format.tables(), files.RESULTS]
-    own = Columns(
-        node=node_column,
-        source=source_column,
-        target=target_column,
-        weight=weight_column,
-        scores=files.score_names(score_columns),
-    )
-    out, replaced = files.check_folder(folder, KIND, outputs, [calibrator, edges, logits, features])
-    fitted = load_calibrator(calibrator)
-    tables = files.read_tables(edges, logits, features, probabilities, undirected, own)
-    columns = _columns(logits, tables.scores.class_names, fitted.class_names)
-    try:
-        result = fitted.apply(
-            tables.graph,
-            logits=tables.scores.values[:, columns],
-            probabilities=probabilities,
-            node_ids=tables.scores.node_ids,
-        )
-    except InputError as error:
-        raise InputError(f"{calibrator}: {error}") from error
-    probs = result.probs[:, np.argsort(columns)]
-    config = {"calibrator": calibrator, "edges": edges, "logits": logits, "features": features}
-    options: dict[str, object] = {
-        "method": fitted.method,
+    """Apply a saved calibrator to new scores or a grown graph, with the options of its fit."""
+    options = dict(locals())
+    of_nodes = ("logits", "labels", "features", "nodes", "group_column")
+    files.check_kind(options, of_nodes, ("embeddings",))
+    if undirected and directed:
+        raise InputError("give --undirected or --directed, not both")
+    if base_rate and not update:
+        raise InputError("--base-rate describes fresh labels, and so needs --update")
+    out, fitted = files.Folder(KIND, options), load_calibrator(calibrator)
+    given: dict[str, Any] = {
+        "logits": logits,
+        "features": features,
+        "pairs": pairs,
+        "embeddings": files.embedding_files(embeddings),
         "probabilities": probabilities,
-        "undirected": undirected,
+        "undirected": undirected if undirected or directed else None,
+        "columns": files.columns(options),
     }
-    options |= {"format": format.value, "columns": own._asdict()}
-    with replace_together(out, replaced) as new:
-        files.write_outputs(
-            new, format, tables, probs, result, {"kind": KIND, "config": config | options}
-        )
-
-    console = Console(highlight=False)
-    console.out(f"{fitted.method} on {len(probs):,} nodes and {len(result.edge_weights):,} edges")
-    console.out(f"Predicted classes changed: {files.count_changed(tables, probs):,}")
-    console.out(f"Wrote {', '.join(outputs)} to {out}")
-
-
-def _columns(path: str, found: tuple[str, ...], fitted: tuple[str, ...] | None) -> list[int]:
-    """The column of each class of the fit: by name, or in order if either side has no names."""
-    numbers = tuple(map(str, range(len(found))))
-    known = Names(found, "class")
-    columns = [known.position(name) for name in fitted or () if name in known]
-    if sorted(columns) == list(range(len(found))) and len(fitted or ()) == len(found):
-        return columns
-    if fitted is None or fitted == numbers or (found == numbers and array_format(path)):
-        return list(range(len(found)))
-    raise InputError(
-        f"{path}: has the classes {', '.join(map(repr, found))}, "
-        f"but the calibrator was fitted on {', '.join(map(repr, fitted))} (see --score-columns)"
-    )
+    with waiting("Applying the calibrator") as now, noting_warnings():
+        if update:
+            rate = base_rate and listed("--base-rate", base_rate, float, "numbers")
+            fitted = fitted.update(edges, labels, base_rate=rate, **given)
+        result = fitted.apply(edges, labels=None if update else labels, nodes=nodes, **given)
+        now("Scoring the result")
+        found = findings(result, labels if update else None, lenient=True)
+        now("Writing")
+        written = out.write(result, found, fitted if update else None)
+    print_findings(found, out.path, written)

@@ -1,29 +1,21 @@
-"""The input and output files that `dcgc calibrate` and `dcgc apply` share."""
+"""The options and the output folder that `dcgc calibrate` and `dcgc apply` share."""
 
 import csv
-import logging
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
-import numpy as np
-import scipy.sparse
 from typer import Option
 
-from dcgc_jax.api import Calibrated
-from dcgc_jax.data.tables.edges import edge_table
-from dcgc_jax.data.tables.matrices import Scores, feature_table, score_table
-from dcgc_jax.data.tables.table import USUAL, Columns
-from dcgc_jax.data.tables.write import write_columns
+from dcgc_jax.api import Calibrated, FittedCalibrator
+from dcgc_jax.display.html import FILE_NAME as REPORT
 from dcgc_jax.errors import InputError
-from dcgc_jax.graph import Graph, make_graph
 from dcgc_jax.kernels import backend
 from dcgc_jax.runs.fields import Field
 from dcgc_jax.runs.results import FILE_NAME as RESULTS
 from dcgc_jax.runs.results import read_earlier, write_json
-from dcgc_jax.validation.scores import improper_rows
-from dcgc_jax.version import VERSION
+from dcgc_jax.storage.files import replace_together
 
 CALIBRATOR = "calibrator.npz"
 
@@ -41,143 +33,135 @@ class Format(StrEnum):
 
 def column_option(help: str) -> Any:
     """An option that names a column."""
-    return Option(help=help, metavar="COLUMN", rich_help_panel="Columns")
+    return Option(help=help, metavar="COLUMN")
 
 
-EdgesFile = Annotated[str, Option("--edges", help="A table source,target[,weight].")]
+EdgesFile = Annotated[
+    str | None,
+    Option(
+        "--edges",
+        help="A table source,target[,weight]; typed if it has source_type,relation,target_type.",
+    ),
+]
 LogitsFile = Annotated[
-    str, Option("--logits", help="A table node,<one column per class>. It defines the nodes.")
+    str | None,
+    Option(
+        "--logits", help="A table node,<a column per class, or one logit>. It defines the nodes."
+    ),
+]
+PairsFile = Annotated[
+    str | None, Option("--pairs", help="For links: a table source,target,logit[,label][,split].")
 ]
 FeaturesFile = Annotated[
     str | None, Option("--features", help="A table node,<one column per feature>.")
 ]
-OutFolder = Annotated[str, Option("--out", help="The folder for the results.")]
-ProbabilitiesFlag = Annotated[
-    bool, Option("--probabilities", help="The --logits file holds probabilities.")
+EmbeddingFiles = Annotated[
+    list[str] | None,
+    Option(
+        "--embeddings",
+        help="For links: a table node,<one column per dimension>; TYPE=FILE for each of two types.",
+    ),
 ]
+OutFolder = Annotated[str, Option("--out", help="The folder for the results.")]
+ProbabilitiesFlag = Annotated[bool, Option("--probabilities", help="The scores are probabilities.")]
 UndirectedFlag = Annotated[
     bool, Option("--undirected", help="Add each missing reverse edge, and merge repeats.")
 ]
+BaseRate = Annotated[
+    str | None,
+    Option(
+        "--base-rate",
+        metavar="R[,R…]",
+        help="Each logit's true share of the rows, if the labelled ones were drawn otherwise.",
+    ),
+]
 FormatOption = Annotated[Format, Option("--format", help="The format of the output tables.")]
 NodeColumn = Annotated[str | None, column_option("The ids, in every table of nodes.")]
-SourceColumn = Annotated[str | None, column_option("Where each edge starts.")]
-TargetColumn = Annotated[str | None, column_option("Where each edge ends.")]
+SourceColumn = Annotated[str | None, column_option("Where each edge or pair starts.")]
+TargetColumn = Annotated[str | None, column_option("Where each edge or pair ends.")]
 WeightColumn = Annotated[str | None, column_option("The edges' weights.")]
 ScoreColumns = Annotated[
-    str | None, column_option("The classes in --logits, as A,B,…; quote a name that has a comma.")
+    str | None, column_option("The scores, as A,B,…; quote a name that has a comma.")
 ]
-
-_log = logging.getLogger("dcgc_jax")
-
-
-class Tables(NamedTuple):
-    """A user's graph and scores, in the order of the scores' file."""
-
-    scores: Scores
-    graph: Graph
+LabelColumn = Annotated[str | None, column_option("The labels.")]
+SplitColumn = Annotated[str | None, column_option("The split: train, val or test.")]
+GroupColumn = Annotated[str | None, column_option("Groups in --labels, each scored apart.")]
 
 
-def score_names(option: str | None) -> list[str] | None:
-    """The names in `--score-columns`."""
-    return next(csv.reader(option.splitlines(), skipinitialspace=True)) if option else None
+def columns(options: dict[str, Any]) -> dict[str, Any]:
+    """The `columns` of `calibrate`, from a command's options."""
+    own = {k.removesuffix("_column"): x for k, x in options.items() if k.endswith("_column")}
+    if scores := options["score_columns"]:
+        own["scores"] = next(csv.reader(scores.splitlines(), skipinitialspace=True))
+    return own
 
 
-def read_tables(
-    edges: str,
-    logits: str,
-    features: str | None,
-    probabilities: bool,
-    undirected: bool,
-    columns: Columns = USUAL,
-) -> Tables:
-    """Read the files behind the options of these names."""
-    found = score_table(logits, columns)
-    node_ids, scores = found.node_ids, found.values
-    if probabilities and (improper := improper_rows(scores)).any():
-        at = int(improper.argmax())
-        raise InputError(
-            f"{logits}: the scores of node {node_ids[at]!r} have the sum {scores[at].sum():g} and "
-            f"the minimum {scores[at].min():g}; with --probabilities they must be probabilities, "
-            f"so each of {list(found.class_names)[:20]} must be a class (see --score-columns)"
-        )
-    senders, receivers, weights, *_ = edge_table(edges, found.nodes, columns, typed=False)
-    nodes = None if features is None else feature_table(features, found.nodes, columns)[1]
-    try:
-        graph = make_graph(
-            senders,
-            receivers,
-            n_node=len(node_ids),
-            features=nodes,
-            weights=weights,
-            undirected=undirected,
-        )
-    except InputError as error:
-        raise InputError(f"{edges}: {error} (counting the rows of {logits} from 0)") from error
-    if not undirected and _is_one_way(senders, receivers, len(node_ids)):
-        _log.info(
-            "%s: no edge has its reverse; if direction means nothing, add --undirected", edges
-        )
-    return Tables(found, graph)
+def embedding_files(given: list[str] | None) -> Any:
+    """One file, or one for each type of node."""
+    if not given or len(given) == 1:
+        return given[0] if given else None
+    if not all("=" in own for own in given):
+        raise InputError("--embeddings: give one file, or TYPE=FILE for each type of node")
+    return dict(own.split("=", 1) for own in given)
 
 
-def _is_one_way(senders: np.ndarray, receivers: np.ndarray, n_node: int) -> bool:
-    between = senders != receivers
-    ends = senders[between], receivers[between]
-    matrix = scipy.sparse.csr_array((np.ones(between.sum(), bool), ends), shape=(n_node, n_node))
-    return matrix.nnz > 0 and matrix.multiply(matrix.T).nnz == 0
-
-
-def check_folder(
-    folder: str, kind: str, names: list[str], inputs: list[str | None]
-) -> tuple[Path, list[str]]:
-    """The output folder, if writing `names` there harms no input and no other command's results.
-
-    Also gives the files to replace: `names`, and an earlier run's tables in another format.
-    """
-    out = Path(folder)
-    if earlier := read_earlier(out / RESULTS):
-        written = Field(earlier, out / RESULTS)["config"]["format"].text("csv")
-        stale = [name for own in Format if own == written for name in own.tables()]
-        names = [name for name in stale if name not in names] + names
-    if not folder or (os.path.exists(out) and not os.path.isdir(out)):
-        raise InputError(f"--out: {folder!r} is not a folder")
-    for path in (out / name for name in names):
-        for given in filter(None, inputs):
-            if os.path.exists(path) and os.path.exists(given) and path.samefile(given):
-                raise InputError(f"--out: writing {path} would overwrite the input {given}")
-        if os.path.isdir(path):
-            raise InputError(f"--out: cannot write {path}: it is a folder")
-    if earlier and earlier.get("kind") != kind:
-        raise InputError(
-            f"--out: {out / RESULTS} does not come from this command; choose another folder"
-        )
-    return out, names
-
-
-def write_outputs(
-    out: Path,
-    format: Format,
-    tables: Tables,
-    probs: np.ndarray,
-    result: Calibrated,
-    report: dict[str, Any],
+def check_kind(
+    options: dict[str, Any], only_nodes: tuple[str, ...], only_links: tuple[str, ...]
 ) -> None:
-    """Write the probabilities, the edge weights and, last, `results.json`."""
-    (of_nodes, of_edges), scores = format.tables(), tables.scores
-    write_columns(out / of_nodes, ["node", *scores.class_names], [scores.node_ids, *probs.T])
-    result.save_edge_weights(out / of_edges, scores.node_ids)
-    facts = {
-        "version": VERSION,
-        "kernels": backend(),
-        "nodes": len(probs),
-        "edges": len(result.edge_weights),
-        "class_names": list(scores.class_names),
-        "changed_predictions": count_changed(tables, probs),
-        "explanation": result.explanation,
-    }
-    write_json(out / RESULTS, report | facts)
+    """Refuse a mix of the options for nodes and those for links."""
+    links = options["pairs"] is not None
+    if not links and options["logits"] is None:
+        raise InputError("give --logits, or --pairs for a link model")
+    for name in only_nodes if links else only_links:
+        if options[name] is not None:
+            fate = "does not go with" if links else "needs"
+            raise InputError(f"--{name.replace('_', '-')} {fate} --pairs")
 
 
-def count_changed(tables: Tables, probs: np.ndarray) -> int:
-    """How many nodes are now predicted to have another class."""
-    return int((probs.argmax(1) != tables.scores.values.argmax(1)).sum())
+class Folder:
+    """The `--out` folder, if writing there harms no input and no other command's results."""
+
+    def __init__(self, kind: str, options: dict[str, Any]) -> None:
+        folder, self._kind, self._format = options["folder"], kind, Format(options["format"])
+        self._config = {k: x for k, x in options.items() if k != "folder"}
+        self.path = out = Path(folder)
+        self._names = [*self._format.tables(), REPORT, RESULTS]
+        if earlier := read_earlier(out / RESULTS):
+            written = Field(earlier, out / RESULTS)["config"]["format"].text("csv")
+            stale = [name for own in Format if own == written for name in own.tables()]
+            self._names = [name for name in stale if name not in self._names] + self._names
+        if kind == "calibration" or options["update"]:
+            self._names.insert(0, CALIBRATOR)
+        if not folder or (os.path.exists(out) and not os.path.isdir(out)):
+            raise InputError(f"--out: {folder!r} is not a folder")
+        files = ("calibrator", "edges", "logits", "labels", "features", "pairs", "nodes")
+        inputs = [*map(options.get, files), *(options["embeddings"] or ())]
+        for path in (out / name for name in self._names):
+            for given in filter(None, inputs):
+                if os.path.exists(path) and os.path.exists(given) and path.samefile(given):
+                    raise InputError(f"--out: writing {path} would overwrite the input {given}")
+            if os.path.isdir(path):
+                raise InputError(f"--out: cannot write {path}: it is a folder")
+        if earlier and earlier.get("kind") != kind:
+            raise InputError(
+                f"--out: {out / RESULTS} does not come from this command; choose another folder"
+            )
+
+    def write(
+        self, result: Calibrated, found: dict[str, Any], fitted: FittedCalibrator | None
+    ) -> list[str]:
+        """Replace the folder's results all at once. Gives the files' names."""
+        from dcgc_jax.evaluation.page import write_report  # loads matplotlib
+
+        config = self._config | {"method": found["method"], "format": self._format.value}
+        found = {"kind": self._kind, "config": config, "kernels": backend(), **found}
+        of_rows, of_edges = self._format.tables()
+        with replace_together(self.path, self._names) as new:
+            if fitted:
+                fitted.save(new / CALIBRATOR)
+            result.save_probabilities(new / of_rows)
+            if result._origin and result._origin.subject.kind == "nodes":
+                result.save_edge_weights(new / of_edges)
+            write_report(found, new / REPORT)
+            write_json(new / RESULTS, found)
+            return [name for name in self._names if (new / name).exists()]

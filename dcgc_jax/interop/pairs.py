@@ -27,7 +27,7 @@ def read_pairs(source: Any, pairs: Any, embeddings: Any, edge_type: Any) -> tupl
     given = edge_list("pairs", pairs)[0]
     if is_typed(source):
         typed = read_typed(source)
-        triple = _find_relation(typed, edge_type)
+        triple = find_relation(list(typed.relations), edge_type)
     elif edge_type is not None:
         raise InputError(f"edge_type is {edge_type!r}, but the graph is no HeteroData or dict")
     else:
@@ -65,7 +65,7 @@ def read_pairs(source: Any, pairs: Any, embeddings: Any, edge_type: Any) -> tupl
 
 
 def is_ordered(graph: Graph, pairs: Pairs) -> bool:
-    """Whether the ends differ in kind. A list of undirected edges, each once, is sorted or noise."""
+    """Whether the ends differ in kind. Edges that all ascend, or all descend, are undirected."""
     if pairs.first_target:
         return True
     kept = pairs.relation & (graph.senders != graph.receivers) & (graph.edges > 0)
@@ -76,13 +76,14 @@ def is_ordered(graph: Graph, pairs: Pairs) -> bool:
     return bool((matrix * matrix.T).nnz < 0.9 * matrix.nnz)
 
 
-def _find_relation(typed: TypedGraph, edge_type: Any) -> Triple:
+def find_relation(relations: list[Triple], edge_type: Any) -> Triple:
+    """The one that `edge_type` gives in full or by its name."""
     wanted = tuple(map(str, edge_type)) if isinstance(edge_type, tuple | list) else edge_type
-    found = [own for own in typed.relations if wanted is None or str(wanted) in (str(own), own[1])]
+    found = [own for own in relations if wanted is None or str(wanted) in (str(own), own[1])]
     if len(found) != 1:
         raise InputError(
-            f"edge_type is {edge_type!r}, but must name one of the graph's relations: "
-            f"{', '.join(map(str, typed.relations)) or 'it has none'}"
+            f"edge_type (--edge-type) is {edge_type!r}, but must name one of the graph's relations: "
+            f"{', '.join(map(str, relations)) or 'it has none'}"
         )
     return found[0]
 

@@ -38,6 +38,14 @@ class Aligned(NamedTuple):
     classes: Ids | None
 
 
+class Named(NamedTuple):
+    """Stands in for scores whose rows and classes were named elsewhere."""
+
+    shape: tuple[int, ...]
+    ids: Ids | None
+    classes: Ids | None
+
+
 def id_key(name: Any) -> Hashable:
     """The form in which ids are compared: 7, 7.0 and "7" are one node."""
     if isinstance(name, str):
@@ -59,6 +67,8 @@ def as_ids(names: Iterable[Any]) -> Ids:
 
 def ids_of(values: Any) -> Ids | None:
     """The ids that an argument gives its rows, if any: a pandas index, or a dict's keys."""
+    if isinstance(values, Named):
+        return values.ids
     if is_instance(values, "pandas", "Series") or is_instance(values, "pandas", "DataFrame"):
         return as_ids(values.index)
     return as_ids(values) if isinstance(values, Mapping) else None
@@ -66,6 +76,8 @@ def ids_of(values: Any) -> Ids | None:
 
 def classes_of(values: Any) -> Ids | None:
     """The names that a DataFrame gives its columns, if it has several."""
+    if isinstance(values, Named):
+        return values.classes
     return as_ids(values.columns) if is_table(values) and values.shape[1] > 1 else None
 
 

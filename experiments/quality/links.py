@@ -7,12 +7,12 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from dcgc_jax.report.tables import Entry, Table, Value
 from scipy.special import expit
 from typer import Argument, echo
 
 from dcgc_jax import InputError, calibrate_links, nll
 from dcgc_jax.cli.app import run_script
-from dcgc_jax.report.tables import Entry, Table, Value
 
 
 class Split(NamedTuple):

@@ -33,6 +33,7 @@ class Edges(NamedTuple):
         weights: [E] float32, if the table has them.
         nodes: The ids of each type of node. An untyped graph has the one type `node`.
         relations: For a typed graph, the rows of each (source type, relation, target type).
+        name: The file or argument.
     """
 
     senders: np.ndarray
@@ -40,6 +41,7 @@ class Edges(NamedTuple):
     weights: np.ndarray | None
     nodes: dict[str, Names]
     relations: dict[Relation, np.ndarray] | None = None
+    name: str = "edges"
 
     def by_relation(self) -> dict[Relation, np.ndarray]:
         """A typed graph as the [2, E] edge index of each relation."""
@@ -89,7 +91,7 @@ def edge_table(
         senders, receivers = (nodes.positions(end, source) for end in ends)
         if weights is not None:
             weights = _weights(entries(source, "weight", weights))
-        return Edges(senders, receivers, weights, {"node": nodes})
+        return Edges(senders, receivers, weights, {"node": nodes}, name=str(source))
     if file_format(source) == "cites":
         table = cites_table(Path(source))
     else:
@@ -106,7 +108,7 @@ def edge_table(
     source_column, target_column = (table.roles[end] for end in ENDS)
     nodes = nodes or Names(()).extended(table, [source_column, target_column])
     senders, receivers = nodes.locate(table, source_column), nodes.locate(table, target_column)
-    return Edges(senders, receivers, weights, {"node": nodes})
+    return Edges(senders, receivers, weights, {"node": nodes}, name=table.name)
 
 
 def _weights(table: Table) -> np.ndarray:
@@ -180,4 +182,4 @@ def _typed(
             if ids[kind] is not nodes:
                 ids[kind] = ids[kind].extended(part, [table.roles[end]])
             ends[side, rows] = ids[kind].locate(part, table.roles[end])
-    return Edges(ends[0], ends[1], weights, ids, relations)
+    return Edges(ends[0], ends[1], weights, ids, relations, table.name)

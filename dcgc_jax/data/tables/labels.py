@@ -32,6 +32,7 @@ class Labels(NamedTuple):
         labels: int32, -1 if unknown: [N] positions in `class_names`, or [N, L] of 0 and 1.
         masks: [3, N], the labelled training, validation and test nodes; None without a split.
         groups: [N] int32 positions in `group_names`, -1 if in none; None without a group column.
+        name: The file or argument.
     """
 
     labels: np.ndarray
@@ -39,6 +40,7 @@ class Labels(NamedTuple):
     masks: np.ndarray | None
     groups: np.ndarray | None = None
     group_names: tuple[str, ...] = ()
+    name: str = "labels"
 
     def splits(self) -> np.ndarray:
         """`masks`. Without a split, every labelled node is a validation node."""
@@ -112,7 +114,7 @@ def label_table(
     parts = split_parts(table, [i for i in others if i not in used])
     labels = _by_node(table, nodes, rows, values, used)
     known = _known(values)
-    found = Labels(labels, classes.names, None)
+    found = Labels(labels, classes.names, None, name=table.name)
     if parts is not None:
         split_masks(table, parts, known)
         parts = _by_node(table, nodes, rows, parts, [table.roles["split"]])

@@ -28,10 +28,13 @@ def series_numbers(names: Sequence[str]) -> list[str] | None:
 
 
 class Names:
-    """The known nodes or classes, in order. `kind` is the word that messages use for one."""
+    """The known nodes or classes, in order. `kind` is the word that messages use for one.
 
-    def __init__(self, names: Iterable[object], kind: str = "node") -> None:
-        self.names, self.kind = tuple(map(key, map(str, names))), kind
+    `hint` follows the message on an unknown name.
+    """
+
+    def __init__(self, names: Iterable[object], kind: str = "node", hint: str = "") -> None:
+        self.names, self.kind, self._hint = tuple(map(key, map(str, names))), kind, hint
         self._positions = dict(zip(self.names, range(len(self.names)), strict=True))
         if len(self._positions) < len(self.names):
             twice = next(name for i, name in enumerate(self.names) if self._positions[name] != i)
@@ -63,7 +66,7 @@ class Names:
         if (similar := next((n for n in self.names if _loose(n) == loose), None)) is not None:
             raise InputError(f"{unknown}; names match exactly, so it is not {similar!r}")
         shown = ", ".join(map(repr, self.names[:8])) + (", …" if len(self.names) > 8 else "")
-        raise InputError(f"{unknown}; the known ones are {shown}")
+        raise InputError(f"{unknown}; the known ones are {shown}{self._hint}")
 
     def locate(self, table: Table, column: int) -> np.ndarray:
         """The position of each cell of a column, as int32."""

@@ -19,32 +19,41 @@ class Pairs(NamedTuple):
 
     Attributes:
         pairs: [2, P] int32 positions in `sources` and `targets`.
-        logits: [P] float64.
+        logits: [P] float64; None if they were not asked for.
         labels: [P] int32, 0, 1 or -1 if unknown; None without a label column.
         masks: [3, P], the labelled training, validation and test pairs; None without a split.
         sources, targets: The given nodes, then those that only the pairs name.
+        name: The file or argument.
+        as_text: The table stores its ids as text, so that they should stay text.
     """
 
     pairs: np.ndarray
-    logits: np.ndarray
+    logits: np.ndarray | None
     labels: np.ndarray | None
     masks: np.ndarray | None
     sources: Names
     targets: Names
+    name: str
+    as_text: bool
 
 
 def pair_table(
-    source: Source, nodes: Names, columns: Columns = USUAL, *, targets: Names | None = None
+    source: Source,
+    nodes: Names,
+    columns: Columns = USUAL,
+    *,
+    targets: Names | None = None,
+    scored: bool = True,
 ) -> Pairs:
     """Read `source,target,logit[,label][,split]`. `targets` are those of another type of node."""
 
     def is_data(cells: list[str], roles: dict[str, int]) -> bool:
-        return roles["logit"] < len(cells) and is_number(cells[roles["logit"]])
+        logit = roles.get("logit")
+        return logit is None or (logit < len(cells) and is_number(cells[logit]))
 
-    usage, required = "source,target,logit[,label][,split]", (*ENDS, "logit")
-    table = open_table(
-        source, TableKind("pairs", usage, required, ("label", "split"), columns, is_data)
-    )
+    usage, required = "source,target,logit[,label][,split]", ENDS + ("logit",) * scored
+    optional = ("label", "split") + ("logit",) * (not scored)
+    table = open_table(source, TableKind("pairs", usage, required, optional, columns, is_data))
     if not len(table):
         table.fail("no rows follow the header")
     parts, ends = split_parts(table, table.others()), [table.roles[end] for end in ENDS]
@@ -63,4 +72,8 @@ def pair_table(
     if "label" in table.roles:
         labels = label_codes(table, table.roles["label"], BINARY)
         masks = None if parts is None else split_masks(table, parts, labels >= 0)
-    return Pairs(pairs, numbers(table, [table.roles["logit"]])[:, 0], labels, masks, *sides)
+    elif parts is not None and not scored:
+        table.fail("has a split, so it needs the labels too, in a column 'label'")
+    logits = numbers(table, [table.roles["logit"]])[:, 0] if scored else None
+    as_text = table.unit == "row" and not table.columns[ends[0]].dtype.is_numeric()
+    return Pairs(pairs, logits, labels, masks, *sides, table.name, as_text)

@@ -79,10 +79,12 @@ def _series(column: Column, as_text: bool) -> pl.Series:
     if isinstance(column, Coded):
         return _series(column.names, as_text).gather(column.codes)
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-        return pl.Series(column)
+        return pl.Series(np.ascontiguousarray(column))
+    if not as_text and len(set(map(type, column)) & {str, int}) > 1:
+        return pl.Series(list(map(str, column)))
     if not as_text:
         return pl.Series(list(column), strict=False)
     if set(map(type, column)) == {str}:
-        return rewritten(pl.Series(column), r'^\W|[",;|\t\r\n]', escape)
+        return rewritten(pl.Series(list(column)), r'^\W|[",;|\t\r\n]', escape)
     cells = [escape(c) if isinstance(c, str) else "" if c is None else str(c) for c in column]
     return pl.Series(cells, dtype=pl.String)

@@ -1,0 +1,220 @@
+"""Reading the arguments of a call on nodes.
+
+A table with our columns goes through the readers of `data.tables`, whether it is a file or in
+memory. Any other object goes through `by_rows`, as it does in the metrics.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dcgc_jax.api.edge_inputs import edge_graph, is_edge_table, mirrored
+from dcgc_jax.api.given import Given
+from dcgc_jax.api.reading import Reading
+from dcgc_jax.data.tables.binary import array_format
+from dcgc_jax.data.tables.edges import edge_table
+from dcgc_jax.data.tables.labels import Labels, label_table
+from dcgc_jax.data.tables.matrices import feature_table, score_table
+from dcgc_jax.data.tables.sources import has_any, is_source, is_table
+from dcgc_jax.data.tables.table import option
+from dcgc_jax.errors import InputError
+from dcgc_jax.interop.named import by_rows
+from dcgc_jax.validation import arrays as plain
+from dcgc_jax.validation.alignment import Named, as_ids
+from dcgc_jax.validation.arrays import as_numbers, count_rows, is_instance, to_host
+from dcgc_jax.validation.ids import as_names
+from dcgc_jax.validation.scores import improper_rows, log_probabilities
+
+
+def read_inputs(
+    graph: Any,
+    logits: Any,
+    reading: Reading,
+    *,
+    node_ids: Any = None,
+    node_type: str | None = None,
+    task: str | None = None,
+    fit: bool = False,
+    **arrays: Any,
+) -> Given:
+    """Read the tables among a call's arguments, and match all that has ids.
+
+    Args:
+        fit: A table's labels must cover two classes, and the scores' columns must all be classes.
+        **arrays: `labels`, `features` and masks.
+    """
+    originals = {"logits": logits, "labels": arrays.get("labels"), "graph": graph}
+    given, columns = Given(graph, logits, reading, originals=originals), reading.columns
+    _read_logits(given, node_ids)
+    tables = _align(given, arrays, node_ids is not None)
+    if "labels" in tables:
+        given.table = _label_table(given, arrays["labels"], task, fit)
+        given.arrays["labels"] = given.table.labels
+    elif own := [role for role in ("label", "split", "group") if columns.demands(role)]:
+        if arrays.get("labels") is not None:
+            raise InputError(f"{option(own[0])} names a column, but labels is no table with it")
+    if "features" in tables:
+        given.arrays["features"] = feature_table(arrays["features"], given.nodes, columns)[1]
+    if "graph" in tables:
+        edges = edge_table(graph, given.nodes, columns, node_type=node_type)
+        given.graph = edge_graph(edges, bool(reading.undirected))
+    elif reading.undirected:
+        given.graph = mirrored(given.graph, count_rows(given.logits))
+    if task is None and given.scores:
+        several = len(given.scores.class_names) > 1 and np.ndim(given.arrays.get("labels")) == 1
+        task = "multiclass" if several else "binary"
+    settle_probabilities(given, task)
+    if fit and given.scores and given.table:
+        values, labels = given.scores.values, given.table.labels
+        given.scores.check_classes(
+            labels, log_probabilities(values) if given.reading.probabilities else values
+        )
+    return given
+
+
+def read_truth(result: Any, labels: Any, mask: Any, groups: Any) -> tuple[Any, Any, Any]:
+    """The arguments of `result.report`, as arrays in the order of the result's rows.
+
+    A table of labels, by default the call's own, supplies the mask and the groups.
+    """
+    given, rows = result._given, slice(None) if result._rows is None else result._rows
+    table = given.table if labels is None else None
+    if isinstance(groups, str):
+        labels, table = given.originals.get("labels") if labels is None else labels, None
+        columns = given.reading.columns._replace(group=groups, inherited=())
+        given, groups = replace(given, reading=given.reading._replace(columns=columns)), None
+        if given.ends is not None or not is_source(labels):
+            raise InputError("groups names a column, so labels must be a table of nodes")
+    own = replace(given, graph=None, logits=result._raw, node_ids=result.node_ids)
+    if given.ends is not None:
+        own.node_ids = own.class_names = own.scores = None
+    arrays = {"labels": labels, "mask": mask, "groups": groups}
+    if result._rows is not None:
+        whole = count_rows(given.logits)
+        for name, value in arrays.items():
+            if count_rows(value) == whole != len(result._rows) and _is_plain(name, value):
+                arrays[name] = plain.as_entries(name, value)[rows]
+    if "labels" in _align(own, arrays, True):
+        table = _label_table(given, labels, result.task, False)
+    labels, mask, groups = (own.arrays[name] for name in arrays)
+    if table is None:
+        return labels, mask, groups
+    if mask is None and table.masks is not None:
+        test, val = table.masks[2][rows], table.masks[1][rows]
+        mask = test if test.any() else val if result.drift and val.any() else None
+    if groups is None and table.groups is not None:
+        groups = np.array([*table.group_names, None], object)[table.groups[rows]]
+    return table.labels[rows], mask, groups
+
+
+def settle_probabilities(given: Given, task: str | None) -> None:
+    """Take scores for probabilities if the fit's were and these can be. Name a row that cannot."""
+    reading, scores, task = given.reading, given.scores, task or "binary"
+    if reading.had_probabilities and given.logits is not None:
+        values = np.atleast_1d(as_numbers("logits", given.logits).squeeze())
+        if values.size and not improper_rows(values.reshape(len(values), -1), task).any():
+            given.reading = reading._replace(probabilities=True)
+    if reading.probabilities and scores and (improper := improper_rows(scores.values, task)).any():
+        at = int(improper.argmax())
+        raise InputError(
+            f"{scores.name}: the scores of node {scores.node_ids[at]!r} are "
+            f"{scores.values[at, :8].round(4).tolist()}; with --probabilities (probabilities="
+            f"True) they must be probabilities, and each of {list(scores.class_names)[:20]} a "
+            f"class; see {option('scores')}"
+        )
+
+
+def listed_ids(node_ids: Any, count: int | None) -> list[Any]:
+    """`node_ids` as distinct Python values."""
+    values = node_ids.to_pylist() if hasattr(node_ids, "to_pylist") else to_host(node_ids)
+    ids = [name.item() if hasattr(name, "item") else name for name in values]
+    as_names("node_ids", ids, count or len(ids))
+    return ids
+
+
+def _label_table(given: Given, source: Any, task: str | None, fit: bool) -> Labels:
+    several, columns = task == "multilabel" or None, given.reading.columns
+    return label_table(source, given.nodes, given.columns, columns, multilabel=several, varied=fit)
+
+
+def _read_logits(given: Given, node_ids: Any) -> None:
+    logits, columns = given.logits, given.reading.columns
+    index = logits.index if hasattr(logits, "iloc") else None
+    if index is not None and has_any(logits, ("node",), columns):
+        index = None
+    if is_source(logits):
+        # An index may hold tuples, and may repeat as long as no other argument is matched with it.
+        given.scores = scores = score_table(
+            logits if index is None else logits.reset_index(drop=True),
+            columns if index is None else columns._replace(node=None),
+        )
+        given.logits, given.node_ids = scores.values, scores.ids
+        numbered = scores.class_names == tuple(map(str, range(len(scores.class_names))))
+        unnamed = numbered and (is_table(logits) or array_format(logits))
+        given.class_names = None if unnamed else scores.class_names
+        if scores.ids is not None and node_ids is None:
+            given.nodes = scores.nodes
+    is_default = is_instance(index, "pandas", "RangeIndex") and isinstance(as_ids(index), range)
+    if index is not None and not is_default:
+        given.node_ids = index.tolist()
+    if node_ids is not None:
+        given.node_ids = listed_ids(node_ids, count_rows(given.logits))
+
+
+def _tables_among(given: Given, arrays: dict[str, Any]) -> set[str]:
+    """The arguments that are for the tables' readers."""
+    columns, graph, labels = given.reading.columns, given.graph, arrays.get("labels")
+    named = any(map(columns.demands, ("label", "split", "group")))
+    found = {
+        "graph": is_edge_table(graph, columns),
+        "features": has_any(arrays.get("features"), ("node",), columns),
+        "labels": has_any(labels, ("node", "split"), columns)
+        or (is_table(labels) and (named or not plain.is_table(labels))),
+    }
+    if plain.is_table(labels) and labels.shape[1] > 1 and has_any(labels, ("label",), columns):
+        found["labels"] |= not set(map(str, labels.columns)) <= set(given.class_names or ())
+    if found["graph"] and plain.is_table(graph) and graph.shape[1] == 2 and not given.in_column:
+        # Beside ids that are words, two columns of integers list rows.
+        numbers = all("int" in str(kind).lower() for kind in graph.dtypes)
+        found["graph"] = not (numbers and given.texts and not given.nodes.are_integers)
+    return {name for name, is_ours in found.items() if is_ours}
+
+
+def _align(given: Given, arrays: dict[str, Any], rows_are_named: bool) -> set[str]:
+    """Match the arguments that are not for the tables' readers. Gives the names of the rest."""
+    graph, logits, tables = given.graph, given.logits, _tables_among(given, arrays)
+    given.arrays = {name: None if name in tables else value for name, value in arrays.items()}
+    others = {
+        name: value
+        for name, value in {"graph": graph, **arrays}.items()
+        if not (value is None or name in tables or (rows_are_named and _is_plain(name, value)))
+    }
+    if not others:
+        return tables
+    if given.node_ids is not None or given.scores:
+        ids = None if given.node_ids is None else as_ids(given.node_ids)
+        shape = (len(ids or ()),) if logits is None else np.shape(to_host(logits))
+        if ids is None and hasattr(given.originals["logits"], "iloc"):
+            ids = range(shape[0])
+        classes = given.class_names or ()
+        logits = Named(shape, ids, as_ids(classes) if len(classes) > 1 else None)
+    own, aligned = by_rows(others.pop("graph", None), logits, **others)
+    given.graph = graph if own is None else own
+    given.arrays |= dict(zip(others, aligned.columns, strict=True))
+    if given.node_ids is None and isinstance(aligned.ids, list):
+        given.node_ids = aligned.ids
+    return tables
+
+
+def _is_plain(name: str, value: Any) -> bool:
+    """Whether an argument names no node and no class, and so can only go by row numbers."""
+    if is_instance(value, "networkx", "Graph") or is_source(value) or hasattr(value, "iloc"):
+        return False
+    if isinstance(value, Mapping) or not hasattr(value, "__len__") or hasattr(value, "_fields"):
+        return name == "graph"
+    if is_instance(value, "pandas", "Index") or not isinstance(value, list | tuple):
+        kind = getattr(getattr(value, "dtype", None), "kind", "f")
+        return hasattr(value, "shape") and kind not in "OUS" and not hasattr(value, "to_list")
+    return not any(isinstance(entry, str) for entry in value)
