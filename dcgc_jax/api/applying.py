@@ -76,7 +76,7 @@ def calibrated_logits(
         fills = zip(known, (-1, False, False), strict=True)
         known = Known(*(np.pad(x, (0, extra), constant_values=fill) for x, fill in fills))
     more = {"places": places, "trust": trust} if calibrator.eager else {}
-    problem = part.problem(known, calibrator.eager, record.has_model, **more)
+    problem = part.problem(known, calibrator, record.has_model, **more)
     problem = replace(problem, has_train=bool(record.trained.any()))
     problem = replace(problem, train=None, val=None) if pad else problem
     logits, weights = programs.predict(calibrator, state, problem)

@@ -18,7 +18,7 @@ from dcgc_jax.validation.labels import Known
 from dcgc_jax.validation.settings import check_seed, check_share
 
 CONFIDENCE = 0.9
-_THRESHOLDS = {"precision": precision_threshold, "recall": recall_threshold}
+_THRESHOLDS: dict[str, Any] = {"precision": precision_threshold, "recall": recall_threshold}
 
 
 class Held(NamedTuple):
@@ -100,7 +100,7 @@ def _cuts(
     """The least probability at which each class enters a set; the same for all if `pooled`."""
     n_class, fewest = len(names), math.ceil(1 / alpha - 1 - 1e-9)
     if pooled:
-        probs, members = (probs * members).sum(1, keepdims=True), members.any(1, keepdims=True)
+        probs, members = (probs * members).sum(1, keepdims=True), members.max(1, keepdims=True)
     counts = members.sum(0)
     if (few := np.flatnonzero(counts < fewest)).size:
         which = "every class" if pooled else f"class {_some([names[k] for k in few])}"

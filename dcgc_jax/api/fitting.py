@@ -256,7 +256,7 @@ def _problem_for(calibrator: Calibrator, subject: Subject, known: Known, offset:
             raise needs.lacks_model(calibrator, cause)
         warn(f"{cause}; {needs.title(calibrator)} goes on with the logits alone")
         model = None
-    problem = subject.problem(known, calibrator.eager, model is not None, offset=offset)
+    problem = subject.problem(known, calibrator, model is not None, offset=offset)
     n_edge = len(subject.graph.senders)
     if calibrator.needs_gradient and not is_differentiable(problem.frozen, n_edge):
         raise needs.lacks_gradient(calibrator)

@@ -88,7 +88,7 @@ class Evidence:
         senders = graph.senders[edges]
         for column in witnesses.T:
             witnessed[owners[column[owners] == senders]] = True
-        return (witnesses >= 0).any(1), witnessed, _sketch(subject, rows, edges)
+        return witnesses.max(1) >= 0, witnessed, _sketch(subject, rows, edges)
 
     def _change(self, stored: np.ndarray, now: np.ndarray) -> np.ndarray:
         """In standard deviations, so that a model whose scale has changed is still recognised."""

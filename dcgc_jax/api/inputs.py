@@ -27,6 +27,8 @@ from dcgc_jax.validation.arrays import as_numbers, count_rows, is_instance, to_h
 from dcgc_jax.validation.ids import as_names
 from dcgc_jax.validation.scores import improper_rows, log_probabilities
 
+_OF_LABELS = ("label", "split", "group")
+
 
 def read_inputs(
     graph: Any,
@@ -52,9 +54,8 @@ def read_inputs(
     if "labels" in tables:
         given.table = _label_table(given, arrays["labels"], task, fit)
         given.arrays["labels"] = given.table.labels
-    elif own := [role for role in ("label", "split", "group") if columns.demands(role)]:
-        if arrays.get("labels") is not None:
-            raise InputError(f"{option(own[0])} names a column, but labels is no table with it")
+    elif arrays["labels"] is not None and (own := next(filter(columns.demands, _OF_LABELS), None)):
+        raise InputError(f"{option(own)} names a column, but labels is no table with it")
     if "features" in tables:
         given.arrays["features"] = feature_table(arrays["features"], given.nodes, columns)[1]
     if "graph" in tables:
@@ -63,7 +64,7 @@ def read_inputs(
     elif reading.undirected:
         given.graph = mirrored(given.graph, count_rows(given.logits))
     if task is None and given.scores:
-        several = len(given.scores.class_names) > 1 and np.ndim(given.arrays.get("labels")) == 1
+        several = len(given.scores.class_names) > 1 and np.ndim(given.arrays["labels"]) == 1
         task = "multiclass" if several else "binary"
     settle_probabilities(given, task)
     if fit and given.scores and given.table:
@@ -141,7 +142,7 @@ def _label_table(given: Given, source: Any, task: str | None, fit: bool) -> Labe
 
 def _read_logits(given: Given, node_ids: Any) -> None:
     logits, columns = given.logits, given.reading.columns
-    index = logits.index if hasattr(logits, "iloc") else None
+    index: Any = logits.index if hasattr(logits, "iloc") else None
     if index is not None and has_any(logits, ("node",), columns):
         index = None
     if is_source(logits):
@@ -165,8 +166,8 @@ def _read_logits(given: Given, node_ids: Any) -> None:
 
 def _tables_among(given: Given, arrays: dict[str, Any]) -> set[str]:
     """The arguments that are for the tables' readers."""
-    columns, graph, labels = given.reading.columns, given.graph, arrays.get("labels")
-    named = any(map(columns.demands, ("label", "split", "group")))
+    columns, graph, labels = given.reading.columns, given.graph, arrays["labels"]
+    named = any(map(columns.demands, _OF_LABELS))
     found = {
         "graph": is_edge_table(graph, columns),
         "features": has_any(arrays.get("features"), ("node",), columns),

@@ -25,7 +25,7 @@ def surroundings(subject: Subject, rows: np.ndarray, hops: int) -> tuple[np.ndar
     kept = np.flatnonzero(inside)
     position, loops = np.cumsum(inside, dtype=np.int32) - 1, np.arange(len(kept))
     senders, receivers = position[graph.senders[edges]], position[graph.receivers[edges]]
-    missing = np.zeros(len(kept))
+    missing: np.ndarray = np.zeros(len(kept))
     if hops:
         into = subject.edges_into(kept)
         missing = np.bincount(position[graph.receivers[into]], graph.edges[into], len(kept))
@@ -52,9 +52,11 @@ def padded(subject: Subject, edges: bool) -> Subject:
     ends = (np.pad(x[:n_edge], extra, constant_values=n_node - 1) for x in graph[2:4])
     receivers, senders = ends
     features = graph.nodes
-    if features is not None:
-        features = scipy.sparse.csr_array(features, copy=True)
+    if scipy.sparse.issparse(features):
+        features = features.copy()
         features.resize((n_node, features.shape[1]))
+    elif features is not None:
+        features = np.pad(features, ((0, n_node - n_row), (0, 0)))
     logits = np.concatenate([subject.logits, np.zeros((n_node - n_row, n_column), np.float32)])
     weights = np.pad(graph.edges[:n_edge], extra, constant_values=1)
     return replace(

@@ -164,7 +164,6 @@ def _read_state(npz: Npz, header: dict[str, Any], record: Record) -> Any:
     state, whole = states.rebuild(header["state"][record.method], npz.__getitem__)
     if whole:
         return state
-    last = jax.tree.structure(template()).unflatten(
-        jax.tree.leaves(state[1] if weighters else state)
-    )
+    leaves = jax.tree.leaves(state[1] if weighters else state)
+    last = jax.tree.unflatten(jax.tree.structure(template()), leaves)
     return (state[0], last) if weighters else last

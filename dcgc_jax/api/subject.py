@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from dcgc_jax.calibrators import Problem, make_problem
+from dcgc_jax.calibrators import Calibrator, Problem, make_problem
+from dcgc_jax.calibrators.base import EVERYTHING
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import Graph, num_nodes
 from dcgc_jax.graph.build import check_features, host_graph, indexed
@@ -60,12 +61,14 @@ class Subject:
         wanted[rows] = True
         return np.flatnonzero(wanted.take(self.graph.receivers))
 
-    def problem(self, known: Known, eager: bool, model: bool, **more: Any) -> Problem:
+    def problem(self, known: Known, calibrator: Calibrator, model: bool, **more: Any) -> Problem:
         """The calibrator's view of it: on NumPy's or JAX's arrays, and with the model or not."""
-        graph, features = self.graph._replace(nodes=None), self.graph.nodes
+        graph, features, eager = self.graph._replace(nodes=None), self.graph.nodes, calibrator.eager
         if not eager:
             graph, more = indexed(graph), jax.device_put(more)
-            features = None if features is None else prepare_features(self.graph, "global")
+            # A built-in method keeps the scale that it found at the fit.
+            scaling = "global" if calibrator.reads == EVERYTHING else "raw"
+            features = None if features is None else prepare_features(self.graph, scaling)
         return make_problem(
             graph,
             self.logits if eager else jax.device_put(self.logits),

@@ -80,7 +80,7 @@ def _moments(problem: Problem) -> Moments:
     mean = pairs.sum(0) / max(len(pairs), 1)
     pairs -= mean
     return Moments(
-        mean.astype(np.float32), (pairs.T @ pairs / max(len(pairs), 1)).astype(np.float32)
+        mean.astype(np.float32), jnp.asarray(pairs.T @ pairs / max(len(pairs), 1), np.float32)
     )
 
 
@@ -139,7 +139,7 @@ def decisive_edges(run: Problems) -> Weighter:
         )
 
         def score(candidate: DecisiveState) -> float:
-            return judge(val, val.frozen(_apply(candidate, val), val.val), val.val_labels)
+            return judge(val, val.frozen(_apply(candidate, val), val.val), val.val_labels)  # type: ignore[arg-type]
 
         state = _start(np.uint32(run.trained.run.seed), moments, inputs[0])
         candidates = [DecisiveState(state[0], moments)]

@@ -37,7 +37,7 @@ class Fold(NamedTuple):
     """A model trained like the frozen one, but without some of the training nodes."""
 
     model: Model
-    held_out: jax.Array  # [N] those nodes
+    held_out: jax.Array | np.ndarray  # [N] those nodes
 
 
 @struct.dataclass
@@ -122,7 +122,8 @@ def make_problem(
     else:
         arrays = jax.device_put(arrays)
         parts += [receptive_field(graph, mask) for mask in (train_mask, val_mask)]
-    return Problem(graph, logits, *arrays, *parts, has_train=bool(train_mask.any()), **optional)
+    optional["has_train"] = bool(train_mask.any())
+    return Problem(graph, logits, *arrays, *parts, **optional)
 
 
 class Calibrator(NamedTuple):

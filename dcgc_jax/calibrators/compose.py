@@ -85,7 +85,7 @@ def compose(weighters: tuple[Weighter, ...], scaler: Calibrator) -> Calibrator:
             problem = problem.reweighted(weighter.apply(own, problem))
         return problem
 
-    steps = (*weighters, scaler)
+    steps: list[Any] = [*weighters, scaler]
     return Calibrator(
         lambda key, problem: fit_apply(key, problem)[0],
         lambda state, problem: scaler.apply(state[1], reweighted(state, problem)),

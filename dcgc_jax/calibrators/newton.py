@@ -7,7 +7,7 @@ import numpy as np
 from dcgc_jax.problem.numerics import Array, namespace, solve_positive, while_loop
 from dcgc_jax.problem.target import Target
 
-_STEP_SIZES = np.float32([0.0, 1.0, 0.5, 0.2, 0.05, 0.01])
+_STEP_SIZES = np.array([0.0, 1.0, 0.5, 0.2, 0.05, 0.01], np.float32)
 _MAX_STEPS = 50
 
 

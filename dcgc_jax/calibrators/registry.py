@@ -73,8 +73,8 @@ def as_given(calibrator: Calibrator) -> Calibrator:
     original = get_calibrator(calibrator.name, **dict(calibrator.settings))
     if calibrator == original:
         return calibrator
-    known = "first_state", "reads", "general", "eager", "hops", "name", "settings"
-    known += ("fit_apply",) * (calibrator.fit_apply is original.fit_apply)
+    known = ["first_state", "reads", "general", "eager", "hops", "name", "settings"]
+    known += ["fit_apply"] * (calibrator.fit_apply is original.fit_apply)
     return calibrator._replace(**{name: Calibrator._field_defaults[name] for name in known})
 
 

@@ -97,7 +97,7 @@ def indexed(graph: Graph) -> Graph:
     if scipy.sparse.issparse(nodes):
         parts = nodes.data, nodes.indices.astype(np.int32), nodes.indptr.astype(np.int32)
         nodes = BCSR(jax.device_put(parts), shape=nodes.shape)
-    index = EdgeIndex(sparsity, graph.globals.lacks_loop, degree)
+    index = EdgeIndex(sparsity, graph.globals.lacks_loop, jax.device_put(degree))
     return jax.device_put(graph._replace(nodes=nodes, globals=index))
 
 

@@ -99,7 +99,7 @@ def _from_edge_list(values: Any, n_node: int | None, ids: Ids | None) -> Graph:
     if n_node is None:
         raise InputError("graph: an edge index does not tell the number of nodes; give n_node")
     edges = as_numbers("graph", find_rows("graph", edges, ids, by_id=is_table(values)))
-    return host_graph(*edges, n_node=n_node, weights=weights)
+    return host_graph(edges[0], edges[1], n_node, weights=weights)
 
 
 def _from_scipy(matrix: Any) -> Graph:
@@ -192,7 +192,7 @@ def _from_pyg(data: Any, n_node: int | None) -> Graph:
         )
     if n_node is None or data.x is not None or "num_nodes" in data:
         n_node = data.num_nodes
-    return host_graph(*edges, n_node=n_node, features=as_features(to_host(data.x)), weights=weights)
+    return host_graph(edges[0], edges[1], n_node, as_features(to_host(data.x)), weights)
 
 
 def as_features(nodes: Any) -> Any:

@@ -83,7 +83,8 @@ class CheckedModel:
     def _first_call(self, ones: np.ndarray) -> Any:
         """Find whether it takes JAX's arrays, or else NumPy's: it may write to its argument."""
         errors = []
-        for convert in dict.fromkeys([self._convert, np.array]):
+        ways: list[Callable[[np.ndarray], Any]] = [self._convert, np.array]
+        for convert in dict.fromkeys(ways):
             self._convert = convert
             try:
                 return self._raw(ones)

@@ -205,7 +205,8 @@ class _Runner:
             for scale in scales
             for masks in (False, True)
         ]
-        for route in (self._through_data, *layers, self._through_matrices):
+        routes: list[Callable[[Any], Any]] = [self._through_data, *layers, self._through_matrices]
+        for route in routes:
             try:
                 faithful = agree(logits, self.logits(route, self.ones), self.rounding)
                 if faithful and not agree(logits, self.logits(route, uneven), self.rounding):

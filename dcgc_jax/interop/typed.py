@@ -29,7 +29,8 @@ def is_typed(graph: Any) -> bool:
 
 def read_typed(graph: Any) -> TypedGraph:
     """Convert and check a graph for which `is_typed` holds."""
-    stated, features, given = {}, {}, {}
+    stated, features = {}, {}
+    given: dict[Any, tuple[Any, Any]]
     if isinstance(graph, Mapping):
         given = {triple: (edges, None) for triple, edges in graph.items()}
     else:

@@ -1,7 +1,7 @@
 """Node features in the form that makes the first layer's `X W` fastest."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -37,13 +37,14 @@ def prepare_features(graph: Graph, scaling: str = "raw") -> Features:
     """
     if graph.nodes is None or graph.nodes.shape[1] == 0:
         raise InputError("the graph has no node features, so no backbone can be trained on it")
-    x = to_scipy(graph.nodes) if isinstance(graph.nodes, BCSR) else np.asarray(graph.nodes)
+    x: Any = to_scipy(graph.nodes) if isinstance(graph.nodes, BCSR) else graph.nodes
+    x = x if scipy.sparse.issparse(x) else np.asarray(x)
     n_node, n_feature = x.shape
     sparse = (x != 0).sum() <= _MAX_SPARSE_DENSITY * n_node * n_feature
     if sparse:
         x = scipy.sparse.csr_array(x)
     elif scipy.sparse.issparse(x):
-        x = x.toarray()  # type: ignore[union-attr]
+        x = x.toarray()
     norm = np.ones(n_node)
     if scaling == "row":
         norm = abs(x).sum(axis=1, dtype=np.float64)
@@ -53,8 +54,8 @@ def prepare_features(graph: Graph, scaling: str = "raw") -> Features:
     if not sparse:
         x = (x / norm[:, None]).astype(np.float32)
         return Dense(*jax.device_put((x, np.ascontiguousarray(x.T))))
-    entries = x.tocoo()  # type: ignore[union-attr]
-    ids = _dropout_positions(np.diff(x.indptr))  # type: ignore[union-attr]
+    entries = x.tocoo()
+    ids = _dropout_positions(np.diff(x.indptr))
     sparsity = make_sparsity(entries.row, entries.col, (n_node, n_feature), ids=ids)
     values = (entries.data / norm[entries.row]).astype(np.float32)
     return Matrix(sparsity, *jax.device_put((values, values[np.asarray(sparsity.mirror)])))

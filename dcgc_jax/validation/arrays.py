@@ -61,7 +61,7 @@ def as_entries(name: str, values: Any) -> np.ndarray:
         values = [to_host(part) for part in values]
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         kind = np.float64 if values.dtype.kind in "biuf" else object
-        values = values.astype(kind).filled(np.nan)
+        values = np.ma.filled(values.astype(kind), np.nan)
     try:
         array = np.asarray(to_host(values))
     except (TypeError, ValueError) as error:

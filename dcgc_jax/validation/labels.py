@@ -55,7 +55,9 @@ def check_classes(name: str, values: Any, mask: Array, n_class: int) -> Any:
     if array.dtype.kind not in "biu":
         bad |= array > xp.floor(array)
     if not is_traced(array, mask):
-        refuse_any(name, np.asarray(array), bad & mask, f"it must be from 0 to {n_class - 1}")
+        refuse_any(
+            name, np.asarray(array), np.asarray(bad & mask), f"it must be from 0 to {n_class - 1}"
+        )
     classes = xp.where(known & ~bad, array, 0).astype(np.int32)
     return xp.where(bad, np.int32(n_class), xp.where(known, classes, np.int32(-1)))
 
@@ -134,6 +136,12 @@ def check_all_labels(
         mask, n_class = entries, 2
     elif squeeze(array, 2).shape == shape:
         array = _from_one_hot(check_classes("labels", array, entries, 2) == 1, mask)
+    numbers = task == "binary" and array.dtype.kind in "iuf" and array.size == mask.size
+    if numbers and (others := mask.ravel() & (np.asarray(array).ravel() > 1)).any():
+        raise InputError(
+            f"labels[{others.argmax()}] is {array.ravel()[others.argmax()]}, but with one logit it "
+            f"must be from 0 to 1; for K classes, logits must have shape ({shape[0]}, K)"
+        )
     classes, known = check_labels(array, mask, n_class, name, allow_empty=whole)
     return np.where(known, classes, -1)
 

@@ -71,3 +71,68 @@ def loss(probs, labels, mask=slice(None)):
 
 
 KINDS = ("multiclass", "binary", "multilabel", "typed", "separate")
+
+
+def link_world(seed=0, n=400):
+    """Small communities, which the model's embeddings blur. Half of the labelled pairs are links."""
+    rng = np.random.default_rng(seed)
+    groups = np.arange(n) // 10
+    pairs = np.argwhere(~np.tri(n, dtype=bool))
+    linked = rng.random(len(pairs)) < np.where(np.ptp(groups[pairs], axis=1), 0.002, 0.7)
+    links, absent = rng.permutation(pairs[linked]), rng.permutation(pairs[~linked])
+    z = (rng.normal(size=(n // 10, 8))[groups] + rng.normal(size=(n, 8))).astype(np.float32)
+    scored = np.concatenate([links[:400], absent[:400]])
+    return SimpleNamespace(
+        graph=np.concatenate([links[400:], links[400:, ::-1]]).T,
+        pairs=scored.T,
+        labels=(np.arange(800) < 400).astype(int),
+        logits=z[scored].prod(1).sum(1),
+        z=z,
+        val=np.arange(800) % 2 == 0,
+        test=np.arange(800) % 2 == 1,
+        unobserved=np.concatenate([links[:400], absent]),
+    )
+
+
+def fit_links(w, **changes):
+    from dcgc_jax import calibrate_links
+
+    arguments = {"graph": w.graph, "pairs": w.pairs[:, w.val], "labels": w.labels[w.val]}
+    return calibrate_links(**arguments | {"logits": w.logits[w.val], "embeddings": w.z} | changes)
+
+
+def apply_links(fitted, w, **changes):
+    arguments = {"graph": w.graph, "pairs": w.pairs, "logits": w.logits, "embeddings": w.z}
+    return fitted.apply(**arguments | changes)
+
+
+def as_tables(w, pd):
+    """A world's nodes with text ids, and each table in an order of its own."""
+    rng, n = np.random.default_rng(0), len(w.logits)
+    ids, logits = np.array([f"u{i}" for i in rng.permutation(n)], object), w.logits.reshape(n, -1)
+    names = ["risk"] if logits.shape[1] == 1 else ["dog", "cat", "ant"]
+    labels = pd.DataFrame(
+        {"node": ids, "split": np.select([w.train, w.val], ["train", "val"], "test")}
+    )
+    if w.labels.ndim == 2:
+        labels[names[::-1]] = w.labels[:, ::-1]
+    else:
+        labels["label"] = w.labels if len(names) == 1 else np.array(names)[w.labels]
+    edges = None
+    if isinstance(w.graph, dict):
+        edges = pd.concat(
+            pd.DataFrame(
+                {
+                    "source": [f"u{i}" for i in u],
+                    "target": ids[v] if t == "paper" else v.astype(str),
+                }
+            ).assign(source_type=s, relation=r, target_type=t)
+            for (s, r, t), (u, v) in w.graph.items()
+        ).reset_index(drop=True)
+    elif w.graph is not None:
+        edges = pd.DataFrame({"source": ids[w.graph[0]], "target": ids[w.graph[1]]})
+    tables = {"graph": edges, "labels": labels.sample(frac=1, random_state=0)}
+    tables["logits"] = pd.DataFrame({"node": ids} | dict(zip(names, logits.T, strict=True)))
+    if "features" in w.more:
+        tables["features"] = pd.DataFrame(w.features).add_prefix("x").assign(node=ids)[::-1]
+    return tables

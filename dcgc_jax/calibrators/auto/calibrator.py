@@ -117,7 +117,7 @@ def mix_of_views(*, without: tuple[str, ...] = ()) -> Calibrator:
         scene, views, plain, design = prepare(problem, without)
         priors = priors_for(scene, design, [view.predicts for view in views])
         state = fit_state(scene, views, plain, design, priors)
-        state = state._replace(free=fit_free(scene, plain, design))
+        state = state._replace(free=fit_free(scene, plain, state.guarded))
         return state, _served(state, scene)
 
     return Calibrator(

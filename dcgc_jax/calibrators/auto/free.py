@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dcgc_jax.calibrators.auto.design import Design
 from dcgc_jax.calibrators.auto.sample import draw_sample
 from dcgc_jax.calibrators.base import Trust, stored_as
 from dcgc_jax.calibrators.neighbours import per_row
 from dcgc_jax.calibrators.newton import Linear, newton
 from dcgc_jax.calibrators.platt import Affine
 from dcgc_jax.calibrators.scene import Scene, shared, unit_logits
+from dcgc_jax.calibrators.temperature import claims_certainty
 from dcgc_jax.problem.numerics import Array
 from dcgc_jax.problem.typed import Typed
 
@@ -25,7 +25,8 @@ _FEWEST_FAR = 20  # validation rows with no label near, for the full mix to know
 
 @stored_as("label-free mix")
 class FreeMix(NamedTuple):
-    weights: Array  # of h, M h − h and M² h − M h, beside the plain scaler
+    plain: Affine  # the plain scaler, or the logits as they are if that claims certainty
+    weights: Array  # of h, M h − h and M² h − M h, beside `plain`
     knows_far: Array  # the full mix was fitted on rows with no label near, too
 
 
@@ -55,12 +56,14 @@ def _near_labels(scene: Scene) -> Array:
     return near | rows.reach(known) if isinstance(rows, Typed) else near
 
 
-def fit_free(scene: Scene, plain: Affine, design: Design) -> FreeMix | None:
+def fit_free(scene: Scene, plain: Affine, guarded: Array) -> FreeMix | None:
     """`None` if the rows have no neighbours, so that the plain scaler is all there is."""
     if not _has_graph(scene):
         return None
     xp, problem, sample = scene.xp, scene.problem, draw_sample(scene)
     nodes, labels = sample.nodes[: sample.n_val], sample.labels[: sample.n_val]
+    unusable = claims_certainty(1 / xp.abs(plain.slope)) & ~guarded
+    plain = Affine(xp.where(unusable, 1, plain.slope), xp.where(unusable, 0, plain.bias))
     model = Linear(
         _columns(scene)[:, nodes], plain(problem.logits[nodes]) + problem.val_offset, None
     )
@@ -68,13 +71,15 @@ def fit_free(scene: Scene, plain: Affine, design: Design) -> FreeMix | None:
     weights = newton(scene.target, model, labels, precision, xp.zeros(3, np.float32), 1e-3)[0]
     others = (problem.labels.shape[0] - scene.target.known(problem.labels).sum()).clip(1)
     far = (~_near_labels(scene) & ~scene.target.known(problem.labels)).sum() / others
-    return FreeMix(weights, far * sample.real[: sample.n_val].sum() >= _FEWEST_FAR)
+    knows_far = far * sample.real[: sample.n_val].sum() >= _FEWEST_FAR
+    return FreeMix(plain, xp.where(guarded, 0, weights), knows_far)
 
 
 def free_logits(scene: Scene, free: FreeMix | None, plain: Affine) -> Array:
     """[N, K]."""
-    scaled = plain(scene.problem.logits)
-    return scaled if free is None else scaled + scene.xp.tensordot(free.weights, _columns(scene), 1)
+    if free is None:
+        return plain(scene.problem.logits)
+    return free.plain(scene.problem.logits) + scene.xp.tensordot(free.weights, _columns(scene), 1)
 
 
 def trusted_rows(scene: Scene, free: FreeMix | None) -> Array:

@@ -78,8 +78,8 @@ def score_table(source: Source, columns: Columns = USUAL) -> Scores:
     """Read `node,<one column per class or label, or one logit>` from a file or a table."""
     if array_format(source):
         values, names = score_array(Path(source))
-        listed = columns.scores if columns.scores and columns.demands("logit") else names
-        chosen = list(map(Names(names, "class").position, listed))
+        wanted = columns.scores if columns.scores and columns.demands("logit") else names
+        chosen = list(map(Names(names, "class").position, wanted))
         names, nodes = tuple(names[j] for j in chosen), Names(range(len(values)))
         return Scores(str(source), nodes.names, names, values[:, chosen], nodes, True)
     table = _open(source, "logits", "class", columns)
