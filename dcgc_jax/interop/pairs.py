@@ -82,8 +82,8 @@ def find_relation(relations: list[Triple], edge_type: Any) -> Triple:
     found = [own for own in relations if wanted is None or str(wanted) in (str(own), own[1])]
     if len(found) != 1:
         raise InputError(
-            f"edge_type (--edge-type) is {edge_type!r}, but must name one of the graph's relations: "
-            f"{', '.join(map(str, relations)) or 'it has none'}"
+            f"edge_type (--edge-type) is {edge_type!r}, but must name one of the graph's "
+            f"relations: {', '.join(map(str, relations)) or 'it has none'}"
         )
     return found[0]
 

@@ -9,7 +9,7 @@ import numpy as np
 from dcgc_jax.metrics.bins import bin_sums, width_bins
 from dcgc_jax.metrics.rows import Outcomes, outcomes
 from dcgc_jax.validation.alignment import align
-from dcgc_jax.validation.arrays import Array, ArrayLike
+from dcgc_jax.validation.arrays import Array, ArrayLike, is_traced
 from dcgc_jax.validation.predictions import check_inputs
 from dcgc_jax.validation.scores import as_probs
 from dcgc_jax.validation.settings import check_count
@@ -69,7 +69,8 @@ def ece_noise_floor(
 
     Args:
         probs: class probabilities [N, K], or P(class 1) [N].
-        labels: only tell which rows have a label, and so count as they do in the ECE.
+        labels: only tell which rows have a label, and so count as they do in the ECE. If none has,
+            all count.
         n_bins: the number of equal-width bins; static under ``jit``.
         mask: the rows that count: booleans [N] or indices. Default: all.
         multilabel: ``probs`` and ``labels`` are [N, L]; their known entries are pooled.
@@ -78,8 +79,11 @@ def ece_noise_floor(
         A scalar in [0, 0.5].
     """
     n_bins = check_count("n_bins", n_bins)
-    if labels is None:
+    if labels is not None:
+        inputs = check_inputs(probs, labels, mask, multilabel=multilabel, allow_empty=True)
+    if labels is None or not (is_traced(inputs.mask) or inputs.mask.any()):
         (mask,), probs = align(probs, mask=mask).columns, as_probs(probs, multilabel=multilabel)
         labels = np.zeros(probs.shape if multilabel else len(probs), np.int32)
-    rows = outcomes(check_inputs(probs, labels, mask, multilabel=multilabel))
+        inputs = check_inputs(probs, labels, mask, multilabel=multilabel)
+    rows = outcomes(inputs)
     return _floor(rows, width_bins(rows.confidence, n_bins=n_bins), n_bins)

@@ -1,6 +1,7 @@
-"""Calibrate a PyTorch Geometric link model: python pyg_links.py [DATASET]. Needs the torch extra."""
+"""Calibrate a PyTorch Geometric link model: python pyg_links.py [DATASET]. Needs PyTorch."""
 
 import sys
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ train, val, test = RandomLinkSplit(0.1, 0.1, is_undirected=True)(data)
 model = GCN(data.num_features, 32, 2)
 
 
-def score(split):
+def score(split: Data) -> tuple[torch.Tensor, torch.Tensor]:
     z = model(split.x, split.edge_index)
     return z, z[split.edge_label_index].prod(0).sum(1)
 
@@ -37,7 +38,7 @@ for _ in range(50):
 
 
 # The calibration: fit on the validation pairs, and apply to any others.
-def calibrated(**options):
+def calibrated(**options: Any) -> np.ndarray:
     result = calibrate_links(
         val, val.edge_label_index, val.edge_label, logits=logits, embeddings=z, **options
     )

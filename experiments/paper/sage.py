@@ -60,7 +60,9 @@ def variants(backbones: Backbones, fitter: MethodFitter, stages: Stages) -> dict
 
     def scores(problems: list[Problem], points: list[tuple[float, float]]) -> list[list[dict]]:
         places = list(product(splits, points))
-        calls = [(keys[i], problems[i], starts[i].state, np.float32(at)) for i, at in places]
+        calls = [
+            (keys[i], problems[i], starts[i].state, np.array(at, np.float32)) for i, at in places
+        ]
         found: list[list[dict]] = [[] for _ in splits]
         outputs, _ = stages.run("α, β and TS", _scaled, calls)
         for (i, _), (logits, weight) in zip(places, outputs, strict=True):
@@ -116,10 +118,10 @@ def compare(
             ("accuracy", "uncalibrated"),
             *(("ece", m) for m in ("uncalibrated", "ts", "dcgc+ts")),
         )
-        *before, after = (published()["sage", *key].get(data.name) for key in keys)
-        if after:
-            gain = Value(after - before[-1], signed=True)
-            main.append([data.name, "published", *map(Value, before), None, None, gain])
+        *theirs, last = (published()["sage", *key].get(data.name, 0) for key in keys)
+        if last:
+            gain = Value(last - theirs[-1], signed=True)
+            main.append([data.name, "published", *map(Value, theirs), gain, None, None])
         distinct = {
             recipe_for("sage", RECIPES[n][0] or data.recipe, **RECIPES[n][1]): n for n in labels
         }

@@ -1,4 +1,4 @@
-"""`calibrate_links` on frozen link models, against other calibrators: the tables of docs/links.md."""
+"""`calibrate_links` on frozen link models, against other calibrators, for docs/links.md."""
 
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from dcgc_jax.report.tables import Entry, Table, Value
+from dcgc_jax.display.tables import Entry, Table, Value
 from scipy.special import expit
 from typer import Argument, echo
 
@@ -131,8 +131,8 @@ def sums(models: list[Model]) -> Table:
             len(model.arrays["val"]) + len(model.arrays["test"]),
         )
         row: list[Entry] = [model.name, f"{len(pairs):,}", f"{hidden:,}"]
-        for options in ({"method": "platt"}, {}):
-            probs = model.ours(pairs, base_rate=hidden / len(pairs), **options)
+        for method in ("platt", "auto"):
+            probs = model.ours(pairs, base_rate=hidden / len(pairs), method=method)
             row.append(Value(float(probs.sum(dtype=float)) / hidden))
         rows.append([*row, Value(float(expit(model.logits(pairs)).sum()) / hidden, decimals=0)])
     headings = ["Model", "Unobserved pairs", "Hidden links", "Platt", "auto", "Uncalibrated"]

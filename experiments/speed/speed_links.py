@@ -2,10 +2,10 @@
 
 import json
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from dcgc_jax.report.tables import Entry, Table, Value
+from dcgc_jax.display.tables import Entry, Table, Value
 from measuring import machine, run_process
 from typer import Option, echo
 
@@ -30,7 +30,7 @@ def measure(n_pair: int) -> dict[str, float]:
     graph = make_graph(*edges, n_node=NODES, undirected=True)
     pairs = np.hstack([links(n_pair // 2), rng.integers(0, NODES, (2, n_pair // 2))])
     labels = np.arange(pairs.shape[1]) < n_pair // 2
-    given = {"logits": labels + rng.normal(size=len(labels))}
+    given: dict[str, Any] = {"logits": labels + rng.normal(size=len(labels))}
     given["embeddings"] = rng.standard_normal((NODES, WIDTH), np.float32)
     start = time.perf_counter()
     result = calibrate_links(graph, pairs, labels, **given)

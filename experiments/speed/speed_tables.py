@@ -1,9 +1,5 @@
-"""Time reading and writing an edge table with text ids, beside Polars with the same id join.
+"""Time reading and writing an edge table with text ids, beside Polars with the same id join."""
 
-python experiments/speed/speed_tables.py --edges 10000000 --nodes 1000000
-"""
-
-import argparse
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,9 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from measuring import machine
+from typer import echo
 
+from dcgc_jax.cli.app import run_script
 from dcgc_jax.data.tables import read_edges
 from dcgc_jax.data.tables.write import Coded, write_columns
+from dcgc_jax.display.tables import Entry, Table, Value
 
 ENDS = ["source", "target"]
 
@@ -28,8 +28,8 @@ def seconds(job: Callable[[], object], repeats: int) -> float:
     return min(times)
 
 
-def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> None:
-    """Print the times for the format of `path`."""
+def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> list[Entry]:
+    """The row for the format of `path`."""
     rng, kind = np.random.default_rng(0), path.suffix[1:]
     ids = [f"user_{i}" for i in rng.permutation(n_node)]
     ends, weights = rng.integers(n_node, size=(2, n_edge)), rng.random(n_edge, np.float32)
@@ -56,19 +56,17 @@ def compare(path: Path, n_edge: int, n_node: int, repeats: int) -> None:
     }
     times = {name: seconds(job, repeats) for name, job in jobs.items()}
     ratio = (times["read"] + times["write"]) / (times["Polars read"] + times["Polars write"])
-    print(kind, *(f"{name} {t:.2f} s" for name, t in times.items()), f"ratio {ratio:.2f}", sep="; ")
+    return [kind, *map(Value, times.values()), Value(ratio)]
 
 
-def main() -> None:
+def main(edges: int = 10_000_000, nodes: int = 1_000_000, repeats: int = 1) -> None:
     """Compare on CSV and on Parquet."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("edges", 10_000_000), ("nodes", 1_000_000), ("repeats", 1)):
-        parser.add_argument(f"--{name}", type=int, default=default)
-    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("edges.csv", "edges.parquet"):
-            compare(Path(folder, name), args.edges, args.nodes, args.repeats)
+        paths = Path(folder, "edges.csv"), Path(folder, "edges.parquet")
+        rows = [compare(path, edges, nodes, repeats) for path in paths]
+    headings = ["Format", "Read", "Polars: read", "Write", "Polars: write", "Both, against Polars"]
+    echo(Table(f"Seconds ({machine()})", headings, rows).markdown(), nl=False)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(main)

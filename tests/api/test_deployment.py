@@ -134,9 +134,13 @@ def test_the_same_edges_with_other_nodes_are_another_graph():
 def test_a_graph_that_lost_edges_and_a_retrained_model_still_qualify():
     (w, result), rng = fitted(), np.random.default_rng(0)
     edges = w.graph[:, rng.random(w.graph.shape[1]) < 0.85]
-    out = quietly(result.calibrator.apply, edges, logits=w.logits + rng.normal(size=(900, 3)))
+    logits = w.logits + rng.normal(size=(900, 3))
+    out, refit = (
+        quietly(result.calibrator.apply, edges, logits=logits),
+        fit(w, graph=edges, logits=logits),
+    )
     assert "cannot be found" not in out.drift.summary
-    assert loss(out.probs, w.labels, w.test) < 1.5 * loss(result.probs, w.labels, w.test)
+    assert loss(out.probs, w.labels, w.test) < 1.2 * loss(refit.probs, w.labels, w.test)
 
 
 def test_rows_that_slipped_by_one_lose_their_labels():

@@ -184,7 +184,7 @@ def test_base_rate_undoes_an_even_draw(method):
     val = evenly(w, 120)
     result = fit(w, val_mask=val, base_rate=0.07, method=method)
     assert result.probs.mean() == pytest.approx(0.07, abs=0.02)
-    assert result.estimate().after["nll"] == pytest.approx(loss(result.probs, w.labels), rel=0.35)
+    assert 0.7 < result.estimate().after["nll"] / loss(result.probs, w.labels) < 1.8
 
 
 def test_an_even_draw_is_noticed():

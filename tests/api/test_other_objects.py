@@ -162,9 +162,13 @@ def test_a_column_that_is_not_a_class_is_named(case, pd):
 
 def test_a_saved_calibrator_knows_its_columns(case, auto, pd, tmp_path):
     frame = pd.DataFrame(case.logits, NAMES, CLASSES)
-    auto(logits=frame).calibrator.save(tmp_path / "c.npz")
-    with pytest.raises(InputError, match=r"fitted on \['dog', 'cat', 'ant'\]"):
-        load_calibrator(tmp_path / "c.npz").apply(case.edges, logits=frame.sort_index(axis=1))
+    result = auto(logits=frame)
+    result.calibrator.save(tmp_path / "c.npz")
+    loaded = load_calibrator(tmp_path / "c.npz")
+    turned = loaded.apply(case.edges, logits=frame.sort_index(axis=1))
+    np.testing.assert_allclose(turned.probs, result.probs[:, ::-1], atol=1e-5)
+    with pytest.raises(InputError, match="fitted on 'dog', 'cat', 'ant'"):
+        loaded.apply(case.edges, logits=frame.set_axis(["cat", "dog", "bee"], axis=1))
 
 
 class Trouble(ValueError):

@@ -52,8 +52,8 @@ def test_known_labels_follow_their_nodes(case, run, register, path):
     np.testing.assert_array_equal(moved.logits, expected[::-1])
     with pytest.warns(CalibrationWarning, match="check the order of the nodes"):
         calibrator.apply(249 - case.edges, logits=logits[::-1])
-    with pytest.warns(CalibrationWarning, match="1 of those 140 cannot be found"):
-        calibrator.apply(case.edges, logits=logits, node_ids=["other", *ids[1:]])
+    with pytest.warns(CalibrationWarning, match=r"about 2\d% of the 140 labelled nodes"):
+        calibrator.apply(case.edges, logits=logits, node_ids=[*map(str, range(30)), *ids[30:]])
 
 
 def test_apply_needs_what_the_fit_had(case, run, register):
@@ -79,7 +79,9 @@ def test_apply_needs_what_the_fit_had(case, run, register):
         ({"method": "dcgc+ts"}, {}, "without a model"),
         ({"n_class": 10**12}, {}, "no valid 'n_class'"),
         ({"node_ids": ["a"]}, {}, "no valid 'node_ids'"),
-        ({}, {"labels": np.full(140, 3)}, "label 3"),
+        ({"decisions": {"thresholds": [0.5]}}, {}, "no valid 'decisions'"),
+        ({"reading": {"colour": 1}}, {}, "no valid 'reading'"),
+        ({}, {"labels": np.full(3, 1)}, "no valid 'labels'"),
         ({}, {"state/0": np.ones(2)}, "expected float32"),
         ({}, {"state/0": np.array(None)}, "pickled"),
     ],

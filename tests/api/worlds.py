@@ -74,7 +74,7 @@ KINDS = ("multiclass", "binary", "multilabel", "typed", "separate")
 
 
 def link_world(seed=0, n=400):
-    """Small communities, which the model's embeddings blur. Half of the labelled pairs are links."""
+    """Small communities, which the model's embeddings blur. Half the labelled pairs are links."""
     rng = np.random.default_rng(seed)
     groups = np.arange(n) // 10
     pairs = np.argwhere(~np.tri(n, dtype=bool))

@@ -8,7 +8,6 @@ import pytest
 from scipy.special import softmax
 
 from dcgc_jax import calibrate, load_calibrator, nll
-from dcgc_jax.cli import main
 from dcgc_jax.data import synthetic_graph
 from dcgc_jax.data.tables import write_table
 
@@ -37,18 +36,6 @@ def files(tmp_path, monkeypatch):
     return edges, logits, np.asarray(data.labels)
 
 
-@pytest.fixture
-def dcgc(capsys):
-    def run(*args, status=0):
-        with pytest.raises(SystemExit) as stop:
-            main(args)
-        out, err = capsys.readouterr()
-        assert stop.value.code == status, err
-        return err if status else out + err
-
-    return run
-
-
 def read_probs(folder):
     text = Path(folder, "probabilities.csv").read_text(encoding="utf-8")
     header, *rows = csv.reader(text.splitlines())
@@ -74,7 +61,7 @@ def test_default_method_matches_python_and_is_scored_on_test_nodes(files, dcgc):
     for when, values in (("before", softmax(logits, 1)), ("after", probs)):
         expected = float(nll(values, labels, mask=SPLITS == "test"))
         assert report["evaluation"][when]["nll"] == pytest.approx(expected, rel=1e-4)
-        assert f"{report['evaluation'][when]['nll']:.4f}" in printed
+        assert f"{report['evaluation'][when]['nll']:.3f}" in printed
     assert "100 test nodes" in printed and result.explanation["summary"] in printed
 
     # A grown graph, with the rows and the columns in another order.
@@ -111,15 +98,20 @@ def test_undirected(files, dcgc):
     dcgc(*FIT, "--method", "ts", "--undirected")
     rows = Path("out/edge_weights.csv").read_text().splitlines()
     assert rows[1:] == ["n3,007,2.0,1.0", "007,n3,2.0,1.0"]
+    dcgc(*APPLY)
+    assert Path("new/edge_weights.csv").read_text().splitlines() == rows
+    dcgc(*APPLY, "--directed")
+    assert Path("new/edge_weights.csv").read_text().splitlines() == rows[:2]
 
 
 def test_features_are_matched_by_node(files, dcgc):
-    from dcgc_jax.cli.user_files import read_tables
-
-    features = np.arange(2.0 * N).reshape(N, 2)
+    edges, logits, labels = files
+    features = np.eye(2)[labels % 2] + np.random.default_rng(0).normal(size=(N, 2))
     write_rows("x.csv", ["f", "g"], np.roll(features, 1, 0), np.roll(IDS, 1))
-    graph = read_tables("edges.csv", "logits.csv", "x.csv", False, False).graph
-    np.testing.assert_array_equal(graph.nodes, features)
+    dcgc(*FIT, "--features", "x.csv")
+    given = {"logits": logits, "train_mask": SPLITS == "train", "features": features}
+    expected = calibrate(edges, labels, SPLITS == "val", **given).probs
+    np.testing.assert_allclose(read_probs("out")[2], expected, atol=1e-5)
     write_rows("x.csv", ["f", "g"], features[1:], IDS[1:])
     assert "x.csv: node '007' has no row" in dcgc(*FIT, "--features", "x.csv", status=2)
 
@@ -141,17 +133,18 @@ def test_parquet_under_other_names_gives_the_same_numbers(files, dcgc):
     fit += ["--label-column", "kind", "--split-column", "part", "--group-column", "where"]
     assert "column 'age': no label names it" in dcgc(*fit, status=2)
     assert "[south]" in dcgc(*fit, "--score-columns", "z,a,=m")
-    apply = ["apply", "--calibrator", "out/calibrator.npz", *given, "--out", "new"]
-    dcgc(*apply, "--score-columns", "z,a,=m")
+    apply = ["apply", "--calibrator", "out/calibrator.npz", *given[:4], "--out", "new"]
+    dcgc(*apply, "--format", "parquet")  # the columns are those of the fit
     for folder in ("out", "new"):
         probs = pd.read_parquet(f"{folder}/probabilities.parquet")
         assert (list(probs), list(probs.node)) == (["node", *CLASSES], IDS)
         np.testing.assert_allclose(probs[CLASSES], expected, atol=1e-6)
         assert list(pd.read_parquet(f"{folder}/edge_weights.parquet").source) == list(ids[edges[0]])
     assert not Path("out/probabilities.csv").exists()
-    north, rows = read_report()["groups"][0], (SPLITS == "test") & (regions == "north")
-    assert (north["name"], north["nodes"]) == ("north", rows.sum())
-    assert north["after"] == pytest.approx(float(nll(expected, labels, mask=rows)), rel=1e-4)
+    north, rows = read_report()["evaluation"]["by_group"][0], SPLITS == "test"
+    rows &= regions == "north"
+    assert (north["name"], north["rows"]) == ("north", rows.sum())
+    assert north["after"]["nll"] == pytest.approx(float(nll(expected, labels, mask=rows)), rel=1e-4)
 
 
 def test_labels_of_other_nodes_get_a_warning(files, dcgc):
@@ -186,7 +179,7 @@ def test_a_rerun_that_fails_half_way_leaves_the_old_files(files, dcgc, monkeypat
 
     dcgc(*FIT, "--method", "ts")
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
-    monkeypatch.setattr("dcgc_jax.cli.user_files.write_outputs", full_disk)  # after the calibrator
+    monkeypatch.setattr("dcgc_jax.cli.user_files.write_json", full_disk)  # after the calibrator
     assert "No space left" in dcgc(*FIT, "--method", "uncalibrated", status=2)
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 

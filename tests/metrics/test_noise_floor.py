@@ -46,5 +46,5 @@ def test_a_million_equal_confidences(miss):
     assert ece_noise_floor(np.full(n, 1 - miss, np.float32)) == pytest.approx(expected, rel=0.002)
 
 
-def test_labels_are_accepted_and_not_read(data):
+def test_with_no_known_label_every_row_counts(data):
     assert ece_noise_floor(data[0], np.full(300, -1)) == ece_noise_floor(data[0])

@@ -70,9 +70,9 @@ def test_matches_oracle_whatever_the_masked_rows_hold(name, data):
     assert metric(probs, labels, mask=mask) == pytest.approx(expected, abs=2e-6)
 
     # Once traced, bad input cannot raise; it must not pass for a number either.
-    with_nan, with_unknown = probs.copy(), labels.copy()
-    with_nan[mask.argmax()], with_unknown[mask.argmax()] = np.nan, -1
-    cases = [(probs, labels, mask), (probs, with_unknown, mask), (probs, labels, mask & False)]
+    with_nan, out_of_range = probs.copy(), labels.copy()
+    with_nan[mask.argmax()], out_of_range[mask.argmax()] = np.nan, 99
+    cases = [(probs, labels, mask), (probs, out_of_range, mask), (probs, labels, mask & False)]
     cases.append((with_nan, labels, mask))
     batched = jax.jit(jax.vmap(lambda p, y, m: metric(p, y, mask=m)))
     values = np.asarray(batched(*map(np.stack, zip(*cases, strict=True))))

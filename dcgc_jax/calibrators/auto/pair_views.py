@@ -134,7 +134,7 @@ def _walks(name: str, scene: Scene) -> np.ndarray:
 
 
 def _all_walks(scene: Scene) -> np.ndarray:
-    x = sum(_walked(scene)[name] for name in "234")
+    x = np.sum([_walked(scene)[name] for name in "234"], axis=0)
     return np.log1p(10 * x / scene.frozen("pair.walks.typical", lambda: _typical(x)))
 
 

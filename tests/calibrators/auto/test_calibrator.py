@@ -95,9 +95,9 @@ def test_the_compiled_fit_is_the_eager_one():
     with one_blas_thread():
         problem = make_problem(graph, logits, labels, TRAIN, validation(100))
         compiled = np.asarray(jax.jit(AUTO.fit_apply)(KEY, problem)[1])
-    np.testing.assert_allclose(
-        compiled, compare(graph, logits, labels, validation(100))[1], atol=0.02
-    )
+        problem = make_problem(graph, logits, labels, TRAIN, validation(100), eager=True)
+        eager = get_calibrator("auto", without=("eager",)).fit_apply(KEY, problem)[1]
+    np.testing.assert_allclose(compiled, eager, atol=0.02)
 
 
 def test_validation_nodes_of_one_class_give_exact_ts():

@@ -19,3 +19,15 @@ def test_the_mix_recovers_true_weights_and_gains_only_from_a_useful_view(weights
     mix = fit_mix(SOFTMAX, design, make_priors(np.ones(3)))
     np.testing.assert_allclose(mix.params, weights, atol=0.15)
     assert least < mix.gain < most
+
+
+@pytest.mark.parametrize(("n", "slope", "reverses"), [(30, -0.3, False), (2000, -0.3, True)])
+def test_only_many_labels_turn_a_model_over(n, slope, reverses):
+    weights = []
+    for seed in range(9):
+        columns = dense.normal(seed, n, 2)[None]
+        labels = (slope * columns[0] + np.random.default_rng(seed).gumbel(size=(n, 2))).argmax(1)
+        held_out = np.arange(n) % 5 == np.arange(6)[:, None]
+        design = Design(np.stack([columns] * 6), np.float32(0), None, labels, held_out)
+        weights.append(fit_mix(SOFTMAX, design, make_priors(np.ones(1))).params[0])
+    assert (np.median(weights) < slope / 2) == reverses
