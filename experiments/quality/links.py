@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import peers
 import scipy.sparse
-from dcgc_jax.display.tables import Entry, Table, Value
 from scipy.special import expit
 from typer import Argument, echo
 
 from dcgc_jax import InputError, calibrate_links, nll
 from dcgc_jax.cli.app import run_script
+from dcgc_jax.display.tables import Entry, Table, Value
 
 
 class Split(NamedTuple):
@@ -52,49 +53,23 @@ class Model:
 
 
 def scikit_learn(model: Model, method: str) -> np.ndarray:
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.calibration import CalibratedClassifierCV
-    from sklearn.frozen import FrozenEstimator
-
-    class Given(ClassifierMixin, BaseEstimator):
-        def fit(self, x: np.ndarray, y: np.ndarray) -> "Given":
-            self.classes_ = np.arange(2)
-            return self
-
-        def decision_function(self, x: np.ndarray) -> np.ndarray:
-            return x[:, 0]
-
-        def predict(self, x: np.ndarray) -> np.ndarray:
-            return x[:, 0] > 0
-
-    given = model.val.logits[:, None].astype(float), model.val.labels
-    fit = CalibratedClassifierCV(FrozenEstimator(Given().fit(*given)), method=method).fit(*given)
-    probs = fit.predict_proba(model.test.logits[:, None].astype(float))[:, 1]
-    # Isotonic regression gives exact zeros and ones, each of which could cost without bound.
-    floor = 1 / len(model.val.labels) if method == "isotonic" else 0
-    return np.clip(probs, floor, 1 - floor)
+    return peers.scikit_learn(model.val.logits, model.val.labels, model.test.logits, method)
 
 
 def mcgrad(model: Model) -> np.ndarray:
     """It starts from Platt's probabilities, and is given the usual features of a pair."""
-    import pandas as pd
-    from mcgrad.methods import MCGrad
-
     adjacent = np.zeros((len(model.z),) * 2, bool)
     adjacent[*model.edges.T] = True
     unit = model.z / np.linalg.norm(model.z, axis=1, keepdims=True)
 
-    def frame(split: Split) -> Any:
+    def features(split: Split) -> dict[str, np.ndarray]:
         u, v = split.pairs.T
         lower, higher = np.sort(adjacent.sum(1)[split.pairs]).T
         columns = {"lower": lower, "higher": higher, "common": (adjacent[u] & adjacent[v]).sum(1)}
         columns |= {"cosine": (unit[u] * unit[v]).sum(1), "logit": split.logits}
-        return pd.DataFrame(columns | {"p": model.ours(split.pairs, method="platt").astype(float)})
+        return columns | {"p": model.ours(split.pairs, method="platt")}
 
-    val = frame(model.val)
-    features = {"numerical_feature_column_names": list(val.columns[:-1])}
-    fit = MCGrad().fit(val.assign(y=model.val.labels), "p", "y", **features)
-    return fit.predict(frame(model.test), "p", **features)
+    return peers.mcgrad(features(model.val), model.val.labels, features(model.test))
 
 
 def likelihoods(models: list[Model]) -> Table:

@@ -5,12 +5,12 @@ import time
 from typing import Annotated, Any
 
 import numpy as np
-from dcgc_jax.display.tables import Entry, Table, Value
 from measuring import machine, run_process
 from typer import Option, echo
 
 from dcgc_jax import calibrate_links, make_graph
 from dcgc_jax.cli.app import run_script
+from dcgc_jax.display.tables import Entry, Table, Value
 
 NODES, LINKS, HUB, WIDTH = 169_343, 1_160_000, 50_000, 64
 
