@@ -12,7 +12,13 @@ from dcgc_jax.calibrators.auto.design import (
     standard,
     unit_of,
 )
-from dcgc_jax.calibrators.auto.free import LABEL_HOPS, fit_free, free_logits, trusted_rows
+from dcgc_jax.calibrators.auto.free import (
+    LABEL_HOPS,
+    fit_free,
+    free_logits,
+    near_labels,
+    trusted_rows,
+)
 from dcgc_jax.calibrators.auto.mix import Priors, fit_mix, make_priors
 from dcgc_jax.calibrators.auto.model_views import EDGE_STEP, EDGE_VIEWS
 from dcgc_jax.calibrators.auto.pair_views import within_evidence
@@ -54,26 +60,38 @@ def fit_state(
     # With no mistake among the validation rows, TS claims certainty and is no fallback. Nor is a
     # scaler that turns the model's ranking over.
     guarded = ~gains & ~claims_certainty(1 / xp.abs(plain.slope)) & (plain.slope > 0)
-    params = xp.where(guarded, 0, mix.params)
-    weights = {view.id: weight for view, weight in zip(views, params, strict=False)}
-    bias = resting_bias(scene, plain)
-    bias = bias if design.biased is None else bias + design.biased * params[len(views) :]
+
+    def named(params: Array, near: bool) -> tuple[dict[str, Array], Array]:
+        params, bias = xp.where(guarded, 0, params), resting_bias(scene, plain)
+        bias = bias if design.biased is None else bias + design.biased * params[len(views) :]
+        return {v.id: x for v, x in zip(views, params, strict=False) if near or not v.near}, bias
+
+    weights, bias = named(mix.params, near=True)
+    far = None if mix.far is None else named(mix.far, near=False)
     homophily = xp.zeros(len(EDGE_VIEWS), np.float32)
     if EDGE_VIEWS[0].id in weights:
         # To first order, c · h + Σ_j c_j · (edge view j) is c times the model under the weights
         # exp(Σ_j EDGE_STEP · c_j / c · statistic j), where c is the mix's slope on h.
         h = design.columns[-1, 0] * scene.target.known(design.labels)[:, None]
-        mixed = xp.tensordot(params[: len(views)], design.columns[-1], 1)
+        mixed = xp.tensordot(xp.stack(list(weights.values())), design.columns[-1], 1)
         slope = (mixed * h).sum() / xp.maximum((h**2).sum(), 1e-12)
         own = xp.stack([weights.get(v.id, 0) / unit_of(scene, v) for v in EDGE_VIEWS])
         homophily = EDGE_STEP * own / xp.maximum(slope, 0.1)
     level = xp.asarray(2 if cross_fits(scene) else problem.model is not None, np.int32)
-    return AutoState(weights, bias, scene.statistics, plain, guarded, mix.gain, homophily, level)
+    found = weights, bias, scene.statistics, plain, guarded, mix.gain, homophily, level
+    return AutoState(*found, far=far)
 
 
 def combine(state: AutoState, scene: Scene, views: list[View]) -> Array:
     """[N, K] calibrated logits."""
-    mixed = sum((state.weights[view.id] * standard(scene, view) for view in views), state.bias)
+    mixed, far = state.bias, state.far[1] if state.far else 0
+    for view in views:
+        scores = standard(scene, view)
+        mixed = mixed + state.weights[view.id] * scores
+        if state.far and not view.near:
+            far = far + state.far[0][view.id] * scores
+    if state.far:
+        mixed = scene.xp.where(near_labels(scene)[:, None], mixed, far)
     return scene.xp.where(state.guarded, state.plain(scene.problem.logits), mixed)
 
 

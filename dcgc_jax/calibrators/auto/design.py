@@ -23,6 +23,7 @@ class Design(NamedTuple):
     biased: Array | None  # [K] 1 where the mix has a bias
     labels: Array  # [n, ...]
     held_out: Array  # [R, n] each round's held-out rows; the last round has none
+    near: np.ndarray | None = None  # [D] the views that need a label near the row, if there are any
 
 
 @shared
@@ -91,7 +92,9 @@ def build_design(scene: Scene, views: list[View], plain: Affine) -> Design:
         biased = biased * present.all()
     offset = resting_bias(scene, plain) + (np.arange(n_row) < sample.n_val)[:, None] * offset
     biased = biased if n_column <= _MAX_BIASES else None
-    return Design(xp.stack(columns, axis=1), offset, biased, labels, held_out)
+    near = np.array([view.near for view in views])
+    near = near if near.any() else None
+    return Design(xp.stack(columns, axis=1), offset, biased, labels, held_out, near)
 
 
 def _fold_views(scene: Scene, views: list[View]) -> dict[str, Array]:

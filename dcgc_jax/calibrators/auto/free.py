@@ -20,14 +20,12 @@ from dcgc_jax.problem.typed import Typed
 
 LABEL_HOPS = 2  # a label is near a node within this many
 _PRECISION = 10.0
-_FEWEST_FAR = 20  # validation rows with no label near, for the full mix to know such rows
 
 
 @stored_as("label-free mix")
 class FreeMix(NamedTuple):
     plain: Affine  # the plain scaler, or the logits as they are if that claims certainty
     weights: Array  # of h, M h − h and M² h − M h, beside `plain`
-    knows_far: Array  # the full mix was fitted on rows with no label near, too
 
 
 def _has_graph(scene: Scene) -> bool:
@@ -48,7 +46,7 @@ def _columns(scene: Scene) -> Array:
 
 
 @shared
-def _near_labels(scene: Scene) -> Array:
+def near_labels(scene: Scene) -> Array:
     """[N]: whether a label reaches the node."""
     known, rows = scene.target.known(scene.problem.labels), scene.problem.rows
     once = scene.neighbours.sum(known[:, None].astype(np.float32))
@@ -69,10 +67,7 @@ def fit_free(scene: Scene, plain: Affine, guarded: Array) -> FreeMix | None:
     )
     precision = _PRECISION * np.eye(3, dtype=np.float32)
     weights = newton(scene.target, model, labels, precision, xp.zeros(3, np.float32), 1e-3)[0]
-    others = (problem.labels.shape[0] - scene.target.known(problem.labels).sum()).clip(1)
-    far = (~_near_labels(scene) & ~scene.target.known(problem.labels)).sum() / others
-    knows_far = far * sample.real[: sample.n_val].sum() >= _FEWEST_FAR
-    return FreeMix(plain, xp.where(guarded, 0, weights), knows_far)
+    return FreeMix(plain, xp.where(guarded, 0, weights))
 
 
 def free_logits(scene: Scene, free: FreeMix | None, plain: Affine) -> Array:
@@ -88,5 +83,4 @@ def trusted_rows(scene: Scene, free: FreeMix | None) -> Array:
     trust = np.full(len(scene.problem.logits), Trust.FULL) if trust is None else trust
     if free is None and "typed" not in scene.problem.rows.offers:
         return trust > Trust.NONE
-    anywhere = (trust == Trust.FULL) & (True if free is None else free.knows_far)
-    return (trust > Trust.NONE) & (anywhere | _near_labels(scene))
+    return (trust == Trust.FULL) | (trust == Trust.NEAR_LABELS) & near_labels(scene)

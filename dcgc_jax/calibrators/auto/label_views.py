@@ -51,7 +51,7 @@ def label_view(
     def by_round(scene: Scene, *variant: str) -> Array:
         return finish(scene, scene.xp.tensordot(_VISIBLE, _spread(scene, spread, *variant)[1], 1))
 
-    return View(id, description, scores, by_round=by_round, **more)
+    return View(id, description, scores, by_round=by_round, near=True, **more)
 
 
 def as_shares(scene: Scene, labels: Array) -> Array:

@@ -36,6 +36,7 @@ class Priors(NamedTuple):
 class Mix(NamedTuple):
     params: Array  # a weight for each view, then any biases
     gain: Array  # the held-out NLL of the plain scaler less that of the mix, per label
+    far: Array | None  # `params` from a fit without the views that need a label near
 
 
 def make_priors(predicts: np.ndarray, n_bias: int = 0, free_bias: bool = False) -> Priors:
@@ -69,10 +70,15 @@ def _upright(params: Array, hessian: Array, votes: Array) -> Array:
 
 def fit_mix(target: Target, design: Design, priors: Priors) -> Mix:
     """Fit under each of the `priors` in each round, and average the last round's fits."""
-    xp, (columns, offset, biased, labels, held_out) = namespace(design), design
+    xp, (columns, offset, biased, labels, held_out, near) = namespace(design), design
+    rounds = np.arange(len(columns))
+    used = np.ones(columns.shape[:2], np.float32)
+    if near is not None:  # the last round once more, without those views
+        rounds, used = np.append(rounds, rounds[-1]), np.vstack([used, ~near])
 
     def one_round(starts: Array, given: tuple) -> tuple[Array, tuple]:
-        model, held = Linear(given[0], offset, biased), given[1]
+        model = Linear(xp.asarray(columns)[given[0]] * given[1][:, None, None], offset, biased)
+        held = xp.asarray(held_out)[given[0]]
         seen = target.only(labels, ~held)
 
         def fit(own: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -83,9 +89,10 @@ def fit_mix(target: Target, design: Design, priors: Priors) -> Mix:
         return modes, (fits, xp.where(held[:, None], model.change(fits), 0))
 
     starts = xp.zeros(priors.precisions.shape[:2], np.float32)
-    fits, parts = scan(one_round, starts, (columns, held_out))[1]
+    fits, parts = scan(one_round, starts, (xp.asarray(rounds), xp.asarray(used)))[1]
     unseen = parts.sum(0) + offset
     errors = target.loss(unseen, labels).sum(1)
     shares = softmax(-_SHARPNESS * errors)
     mixed = target.loss(xp.tensordot(shares, unseen, 1), labels).sum()
-    return Mix(shares @ fits[-1], (errors[0] - mixed) / (labels >= 0).sum(dtype=np.float32))
+    gain = (errors[0] - mixed) / (labels >= 0).sum(dtype=np.float32)
+    return Mix(shares @ fits[len(columns) - 1], gain, None if near is None else shares @ fits[-1])

@@ -25,6 +25,7 @@ class AutoState(NamedTuple):
     homophily: Array  # the coefficients of the edge statistics
     level: Array  # an index into LEVELS
     free: FreeMix | None = None
+    far: tuple[dict[str, Array], Array] | None = None  # weights and bias where no label is near
 
 
 def explain(state: AutoState) -> dict[str, Any]:

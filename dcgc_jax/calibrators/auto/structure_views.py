@@ -31,6 +31,7 @@ VIEWS = (
         "nodes",
         "eager",
         hops=2,
+        near=True,
     ),
     regression_view(
         "labels.compatibility",

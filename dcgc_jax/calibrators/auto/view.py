@@ -26,6 +26,7 @@ class View(NamedTuple):
             each time without one round's held-out labels.
         variants: For a family such as one view per relation, their names in a problem. Each has
             the id `id:name`, and the functions take the name as a second argument.
+        near: It has nothing to say of a row with no label near.
         retired: It serves old files, and new fits leave it out.
     """
 
@@ -37,6 +38,7 @@ class View(NamedTuple):
     predicts: bool = False
     by_round: Callable[..., Array] | None = None
     variants: Callable[[Problem], Iterable[str]] | None = None
+    near: bool = False
     retired: bool = False
 
     def variant(self, name: str) -> "View":
