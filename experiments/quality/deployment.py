@@ -42,23 +42,15 @@ def other_graphs(folder: Path, draws: int) -> Table:
             updated.append(model.nll(probs, rest) / oracle_nll(model, rest))
         loss = model.nll(plain.probs, everyone)
         ratios.append([model.nll(own.probs, everyone) / loss, np.mean(updated)])
-        points = (
-            Value(
-                100 * float(f(own.probs, model.labels) - f(plain.probs, model.labels)),
-                None,
-                1,
-                True,
-            )
-            for f in (ece, accuracy)
-        )
+        gaps = (f(own.probs, model.labels) - f(plain.probs, model.labels) for f in (ece, accuracy))
+        points = (Value(100 * float(gap), None, 1, True) for gap in gaps)
         applied, adapted = map(change, ratios[-1])
         name, shifted = f"{source} → {target}", "yes" if own.drift.shifted else "no"
         rows.append([name, Value(loss, decimals=3), applied, *points, shifted, adapted])
     applied, adapted = map(change, np.mean(ratios, 0))
     headings = ["Graphs", "TS NLL", "auto: NLL", "ECE", "Accuracy", "Shifted", "Updated"]
-    return Table(
-        "Other graphs", headings, [*rows, ["Mean", None, applied, None, None, "", adapted]]
-    )
+    rows.append(["Mean", None, applied, None, None, "", adapted])
+    return Table("Other graphs", headings, rows)
 
 
 def odd_nodes(folder: Path, draws: int) -> Table:

@@ -81,7 +81,7 @@ def sigmoids(title: str, found: list[Frozen]) -> Table:
 
 def excess(model: Frozen, probs: np.ndarray) -> float:
     """The test ECE above its noise floor, in points."""
-    floor = ece_noise_floor(probs, mask=model.test).mean
+    floor = ece_noise_floor(probs, mask=model.test)
     return 100 * max(float(ece(probs, model.labels, mask=model.test) - floor), 0)
 
 
