@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from dcgc_jax import CalibrationWarning
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
 
 
@@ -24,15 +26,23 @@ def check_nll_falls(printed):
     assert after < 0.95 * before
 
 
-def test_pyg(example):
+@pytest.mark.parametrize("name", ["gcn", "fraud", "links", "hetero"])
+def test_pyg(example, name):
     pytest.importorskip("torch_geometric")
     torch = pytest.importorskip("torch")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        check_nll_falls(example("pyg_gcn.py"))
+        check_nll_falls(example(f"pyg_{name}.py"))
     finally:
         torch.set_num_threads(threads)
+
+
+def test_deploy(example):
+    with pytest.warns(CalibrationWarning, match="cannot be found in this graph"):
+        grown, other, updated = example("deploy.py").splitlines()
+    assert ["shifted=True" in line for line in (grown, other, updated)] == [False, True, False]
+    check_nll_falls(other + updated)
 
 
 def test_flax(example):
