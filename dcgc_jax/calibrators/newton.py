@@ -9,6 +9,8 @@ from dcgc_jax.problem.target import Target
 
 _STEP_SIZES = np.array([0.0, 1.0, 0.5, 0.2, 0.05, 0.01], np.float32)
 _MAX_STEPS = 50
+# Where the probabilities are saturated, the Hessian is nearly 0 and all those steps overshoot.
+_SHRINK, _LEAST_REACH = np.float32(0.002), 1e-9
 
 
 class Linear(NamedTuple):
@@ -44,7 +46,7 @@ def newton(
     hit = target.columns(target.one_hot(labels, columns.shape[-1]))
 
     def step(carry: tuple) -> tuple:
-        count, params, *_ = carry
+        count, params, _, reach = carry
         logits = model.change(params) + offset
         probs = target.probs(logits)
         errors = (probs - hit) * known
@@ -55,12 +57,14 @@ def newton(
             hessian = xp.block([[hessian, across], [across.T, among * xp.outer(biased, biased)]])
         gradient, hessian = gradient + precision @ params, hessian + precision
         direction = xp.nan_to_num(solve_positive(hessian, gradient))
-        trials = params - _STEP_SIZES[:, None] * direction
-        losses = target.loss(logits - _STEP_SIZES[:, None, None] * model.change(direction), labels)
+        sizes = reach * _STEP_SIZES
+        trials = params - sizes[:, None] * direction
+        losses = target.loss(logits - sizes[:, None, None] * model.change(direction), labels)
         # Each row's change is summed: a sum of the losses themselves would round it away.
         scores = (losses - losses[0]).sum(1) + (trials @ precision * trials).sum(1) / 2
         best = xp.nan_to_num(scores, nan=np.inf).argmin()
-        return count + 1, trials[best], hessian, (best > 0) & (gradient @ direction > tolerance)
+        reach = xp.where(best > 0, 1, _SHRINK * reach) * (gradient @ direction > tolerance)
+        return count + 1, trials[best], hessian, reach
 
-    carry = 0, xp.asarray(start), xp.asarray(precision), True
-    return while_loop(lambda c: c[3] & (c[0] < _MAX_STEPS), step, carry)[1:3]
+    carry = 0, xp.asarray(start), xp.asarray(precision), np.float32(1)
+    return while_loop(lambda c: (c[3] > _LEAST_REACH) & (c[0] < _MAX_STEPS), step, carry)[1:3]

@@ -38,10 +38,11 @@ def fit_platt(target: Target, logits: Array, labels: Array, offset: Array) -> Af
     h = xp.where(known, target.centre(logits), 0)
     # The median, unlike the mean, ignores the logits of a masked class.
     scale = xp.nan_to_num(xp.nanmedian(xp.where(known & (h != 0), xp.abs(h), np.nan)), nan=1.0)
-    model = Linear(xp.stack([h / scale, xp.ones_like(h)]), offset, np.ones(n_column, np.float32))
+    ones = np.ones(n_column, np.float32)
+    model = Linear(xp.stack([h / scale, xp.ones_like(h)]), 0 * ones, ones)
     precision = np.diag(np.array([_SLOPE, _SHARED] + [_OWN] * n_column, np.float32))
     params, _ = newton(target, model, labels, precision, xp.zeros(2 + n_column, h.dtype), 1e-3)
-    return Affine(params[0] / scale, params[1] + params[2:])
+    return Affine(params[0] / scale, params[1] + params[2:] - offset)
 
 
 def fit_plain(problem: Problem, logits: Array, labels: Array) -> Affine:

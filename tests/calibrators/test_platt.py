@@ -30,6 +30,18 @@ def test_newton_finds_scipys_optimum_and_skips_unlabelled_rows(run):
     np.testing.assert_allclose(got, minimize(objective, np.zeros(7)).x, atol=5e-3)
 
 
+@pytest.mark.parametrize("offset", [-14, 9, 14])
+def test_a_start_where_the_probabilities_are_saturated(offset):
+    h, zero = normal(0, 500, 1), np.zeros(2, np.float32)
+    labels = 1 * (np.random.default_rng(1).random(h.shape) < expit(2 * h))
+    best = minimize(lambda p: -log_expit((2 * labels - 1) * (p[0] * h + p[1])).sum(), [0, 0]).x
+    model = Linear(h[None], np.float32(offset), np.ones(1, np.float32))
+    found, _ = newton(SIGMOID, model, labels, 1e-4 * np.eye(2, dtype=np.float32), zero, 1e-3)
+    np.testing.assert_allclose(found, best - [0, offset], atol=5e-3)
+    slope, bias = fit_platt(SIGMOID, h, labels, np.float32(offset))
+    np.testing.assert_allclose([slope, *bias], best - [0, offset], atol=5e-3)
+
+
 @arrays
 def test_platt_is_logistic_regression_with_one_slope(put):
     logits, bias = 3 * normal(0, 4000, 3) + 2, np.array([-3.0, -1, 0.5])

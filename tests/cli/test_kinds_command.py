@@ -52,6 +52,13 @@ def test_nodes(kind, dcgc):
     assert outputs("new")[1]["evaluation"]["after"]["nll"] == pytest.approx(nll, rel=1e-3)
 
 
+def test_a_model_that_says_nothing(dcgc):
+    w = world("binary")
+    w.logits[:] = 0
+    dcgc("calibrate", *options(as_tables(w, pd)), *COLUMNS, "--out", "out")
+    assert outputs("out")[0].probability.mean() == pytest.approx(w.labels.mean(), abs=0.03)
+
+
 def test_decisions_groups_and_some_nodes(dcgc):
     w = world("binary")
     tables, expected = as_tables(w, pd), fit(w, recall=0.8, alpha=0.2)

@@ -53,7 +53,7 @@ def explain(state: AutoState) -> dict[str, Any]:
         "level": level,
         "guarded": guarded,
         "cross_validated_gain": float(state.gain),
-        "temperature": float(1 / state.plain.slope),
+        "temperature": 1 / (float(state.plain.slope) or 1e-4),
         "contributions": {name: shares[name] for name in ranked},
         "weights": {name: weights[name] for name in ranked},
         "homophily": dict(zip(EDGE_STATISTICS, map(float, state.homophily), strict=True)),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dcgc_jax import fit_temperature
 from dcgc_jax.calibrators.auto.design import Design
 from dcgc_jax.calibrators.auto.mix import fit_mix, make_priors
 from dcgc_jax.problem.target import SOFTMAX
@@ -19,6 +20,16 @@ def test_the_mix_recovers_true_weights_and_gains_only_from_a_useful_view(weights
     mix = fit_mix(SOFTMAX, design, make_priors(np.ones(3)))
     np.testing.assert_allclose(mix.params, weights, atol=0.15)
     assert least < mix.gain < most
+
+
+def test_the_far_mix_makes_up_for_a_view_that_needs_labels_near():
+    own, other = dense.normal(0, 2, 4000, 3)
+    near, noise = (own + other) / 2**0.5, np.random.default_rng(1).gumbel(size=(4000, 3))
+    labels, held_out = (near + noise).argmax(1), np.arange(4000) % 5 == np.arange(6)[:, None]
+    design = Design(np.array([[own, near]] * 6), np.float32(0), None, labels, held_out)
+    mix = fit_mix(SOFTMAX, design._replace(near=np.array([False, True])), make_priors(np.ones(2)))
+    np.testing.assert_allclose(mix.params, [0, 1], atol=0.08)
+    assert mix.far[0] == pytest.approx(1 / float(fit_temperature(own, labels)), abs=0.05)
 
 
 @pytest.mark.parametrize(("n", "slope", "reverses"), [(30, -0.3, False), (2000, -0.3, True)])

@@ -115,6 +115,22 @@ def test_graph_views_match_dense_formulas(problem):
     dense.assert_close(got["labels.diffused-8"][unknown], expected[unknown])
 
 
+def test_structure_views_are_ridge_regressions(problem):
+    got, a, labels = views(problem)[0], dense.adjacency(problem.graph), np.asarray(problem.labels)
+    mean, degree = a / np.maximum(a.sum(1, keepdims=True), 1e-30), np.log1p(a.sum(1))
+    near = mean @ softmax(np.asarray(problem.logits, np.float64), axis=1)
+    pattern, size = a + np.eye(len(a)) > 0, 0.3 * (degree - degree.mean()) / degree.std()
+    points = {
+        "labels.shared-neighbours": pattern / np.sqrt(pattern.sum(1, keepdims=True)),
+        "labels.compatibility": np.c_[near, mean @ near, size, np.ones(len(a))],
+    }
+    known = labels >= 0
+    for name, x in points.items():
+        gram = x[known] @ x[known].T + np.eye(known.sum())
+        expected = x @ x[known].T @ np.linalg.solve(gram, np.eye(K)[labels[known]])
+        np.testing.assert_allclose(got[name][~known], centre(expected)[~known], atol=2e-3)
+
+
 def test_held_out_regression_equals_refitting():
     points, y = dense.normal(0, 20, 4), dense.normal(1, 20, K)
     gram = points @ points.T + np.eye(20, dtype=np.float32)
