@@ -16,6 +16,7 @@ _WITNESSES, _SAMPLE = 3, 512
 _LOGITS, _DEGREE, _FEATURES = slice(0, 4), slice(4, 5), slice(5, None)
 _KEPT = 0.3  # in the same graph, at least this share of the nodes still has a witness
 _CORRELATION = 0.5
+_ODD = 0.02  # at most this share of the nodes, at either extreme, has no say in a correlation
 
 
 @stored_as("marks")
@@ -53,6 +54,11 @@ def mark(subject: Subject, labelled: np.ndarray) -> tuple[np.ndarray, Marks]:
     return rows, Marks(witnesses, _sketch(subject, rows, subject.edges_into(rows)))
 
 
+def _without_extremes(sketch: np.ndarray) -> np.ndarray:
+    ranked, count = np.sort(sketch, axis=0), min(int(_ODD * len(sketch)) + 1, len(sketch) // 4)
+    return sketch.clip(ranked[count], ranked[-1 - count])
+
+
 class Evidence:
     """What one subject shows about the stored rows, which are now at `where`, or −1.
 
@@ -70,9 +76,11 @@ class Evidence:
         sample = sample_of(found, _SAMPLE)
         testable, witnessed, now = self._look(sample)
         then = marks.sketch[sample]
-        self._units = [(x.mean(0), np.maximum(x.std(0), 1e-6)) for x in (then, now)]
-        agreement = 1 - (self._change(sample, now) ** 2).mean(0) / 2  # a correlation
-        placed = witnessed[testable].mean() >= _KEPT if testable.any() else agreement[4] > 0.5
+        usual = [x if subject.kind == "separate" else _without_extremes(x) for x in (then, now)]
+        self._units = [(x.mean(0), np.maximum(x.std(0), 1e-6)) for x in usual]
+        agreement = 1 - (self._change(*usual) ** 2).mean(0) / 2  # a correlation
+        placed = agreement[4] > 0.5 or not np.ptp(usual[0][:, 4])  # equal degrees tell nothing
+        placed = witnessed[testable].mean() >= _KEPT if testable.any() else placed
         if subject.kind == "separate" or (placed and agreement[_LOGITS].mean() > _CORRELATION):
             same = self._same(sample, testable, witnessed, now)
             self.share = float(same.mean() * len(found) / labelled.sum())
@@ -90,10 +98,10 @@ class Evidence:
             witnessed[owners[column[owners] == senders]] = True
         return witnesses.max(1) >= 0, witnessed, _sketch(subject, rows, edges)
 
-    def _change(self, stored: np.ndarray, now: np.ndarray) -> np.ndarray:
+    def _change(self, then: np.ndarray, now: np.ndarray) -> np.ndarray:
         """In standard deviations, so that a model whose scale has changed is still recognised."""
         (old_mean, old_unit), (mean, unit) = self._units
-        return np.abs((now - mean) / unit - (self._marks.sketch[stored] - old_mean) / old_unit)
+        return np.abs((now - mean) / unit - (then - old_mean) / old_unit)
 
     def _same(
         self, stored: np.ndarray, testable: np.ndarray, witnessed: np.ndarray, now: np.ndarray
@@ -102,7 +110,7 @@ class Evidence:
             part = _FEATURES if self._subject.n_feature else _LOGITS
             gap = np.abs(now - self._marks.sketch[stored]) / self._units[0][1]
             return gap[:, part].max(1) < 1e-3
-        change = self._change(stored, now)[:, _LOGITS].max(1)
+        change = self._change(self._marks.sketch[stored], now)[:, _LOGITS].max(1)
         return witnessed | (change < np.where(testable, 0.1, 1.5))
 
     def recognised(self, stored: np.ndarray) -> np.ndarray:

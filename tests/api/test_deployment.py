@@ -225,3 +225,19 @@ def test_a_released_file_keeps_its_labels_off_another_graph():
     np.testing.assert_allclose(
         out.probs, softmax(logits / out.explanation["temperature"], 1), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("kind", ["multiclass", "binary", "typed"])
+def test_one_odd_labelled_node_is_not_another_graph(kind):
+    w, result = fitted(kind)
+    logits = w.logits.copy()
+    logits[3] *= 300
+    out = result.calibrator.apply(w.graph, logits=logits)
+    assert not out.drift.shifted and (np.abs(out.probs - result.probs) > 0.05).mean() < 0.01
+
+
+def test_rows_of_equal_degree_may_lose_edges():
+    w, key = world("typed"), ("paper", "at", "venue")
+    edges = np.stack([np.arange(900), w.labels])
+    calibrator = fit(w, graph={key: edges}).calibrator
+    assert not calibrator.apply({key: edges[:, 50:]}, logits=w.logits).drift.shifted
