@@ -7,6 +7,7 @@ few of each node's neighbours, and a sketch of its logits, degree and features.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, hstack
 
 from dcgc_jax.api.profiles import degrees, project, sample_of
 from dcgc_jax.api.subject import Subject
@@ -16,6 +17,8 @@ _WITNESSES, _SAMPLE = 3, 512
 _LOGITS, _DEGREE, _FEATURES = slice(0, 4), slice(4, 5), slice(5, None)
 _KEPT = 0.3  # in the same graph, at least this share of the nodes still has a witness
 _CORRELATION = 0.5
+# A node of another type that this share of the rows have is no evidence: at the fit, and later.
+_HUB, _HUB_LATER = 0.02, 0.1
 _ODD = 0.02  # at most this share of the nodes, at either extreme, has no say in a correlation
 
 
@@ -35,16 +38,37 @@ def _sketch(subject: Subject, rows: np.ndarray, edges: np.ndarray) -> np.ndarray
     return np.column_stack(parts).astype(np.float32)
 
 
+def _small_ties(subject: Subject, share: float) -> csr_array:
+    """A typed graph's rows × the nodes of other types that a few of them share."""
+    n_row = len(subject.logits)
+    ties = hstack([csr_array((n_row, 0)), *subject.rows.ties.values()], format="csr") != 0
+    sizes = np.bincount(ties.indices, minlength=ties.shape[1])
+    return ties[:, (sizes > 1) & (sizes <= share * n_row)]
+
+
+def _companions(subject: Subject, rows: np.ndarray) -> np.ndarray:
+    """[3, E]: a row that shares a node with one of `rows`, the latter, and that node's degree."""
+    ties = _small_ties(subject, _HUB).tocsc()
+    counts = np.diff(ties.indptr)
+    starts, sizes = np.repeat(ties.indptr[:-1], counts), np.repeat(counts, counts)
+    opposite = starts + (np.arange(ties.nnz) - starts + sizes // 2) % sizes
+    return np.stack([ties.indices[opposite], ties.indices, sizes])[:, np.isin(ties.indices, rows)]
+
+
 def mark(subject: Subject, labelled: np.ndarray) -> tuple[np.ndarray, Marks]:
     """The rows to store, which are the `labelled` ones and their witnesses, and their marks.
 
     A node's witnesses are its neighbours of the lowest degree: a hub has the same number in many
-    graphs.
+    graphs. In a typed graph, a row without neighbours has those that share a node with it.
     """
     graph, edges = subject.graph, subject.edges_into(labelled)
     edges = edges[graph.senders[edges] != graph.receivers[edges]]
     senders, receivers = graph.senders[edges], graph.receivers[edges].astype(np.int64)
-    order = np.argsort(receivers << 32 | np.bincount(graph.senders)[senders], kind="stable")
+    sizes = np.bincount(graph.senders)[senders]
+    if subject.kind == "typed":
+        more = _companions(subject, np.setdiff1d(labelled, receivers))
+        senders, receivers, sizes = np.concatenate([[senders, receivers, sizes], more], axis=1)
+    order = np.argsort(receivers << 32 | sizes, kind="stable")
     senders, receivers = senders[order], receivers[order]
     rank = np.arange(len(order)) - np.searchsorted(receivers, receivers)
     senders, receivers, rank = (x[rank < _WITNESSES] for x in (senders, receivers, rank))
@@ -73,6 +97,7 @@ class Evidence:
         found = np.flatnonzero(labelled & (where >= 0))
         if not len(found):
             return
+        self._ties = _small_ties(subject, _HUB_LATER) if subject.kind == "typed" else None
         sample = sample_of(found, _SAMPLE)
         testable, witnessed, now = self._look(sample)
         then = marks.sketch[sample]
@@ -96,6 +121,8 @@ class Evidence:
         senders = graph.senders[edges]
         for column in witnesses.T:
             witnessed[owners[column[owners] == senders]] = True
+            if self._ties is not None:
+                witnessed |= (column >= 0) & ((self._ties[rows] * self._ties[column]).sum(1) > 0)
         return witnesses.max(1) >= 0, witnessed, _sketch(subject, rows, edges)
 
     def _change(self, then: np.ndarray, now: np.ndarray) -> np.ndarray:

@@ -241,3 +241,13 @@ def test_rows_of_equal_degree_may_lose_edges():
     edges = np.stack([np.arange(900), w.labels])
     calibrator = fit(w, graph={key: edges}).calibrator
     assert not calibrator.apply({key: edges[:, 50:]}, logits=w.logits).drift.shifted
+
+
+def test_typed_rows_that_slipped_by_one_lose_their_labels():
+    w, key = world("typed"), ("author", "wrote", "paper")
+    graph, logits = {key: w.graph[key]}, w.logits[:, 2] - w.logits[:, :2].max(1)
+    calibrator = fit(w, graph=graph, logits=logits, labels=w.labels == 2).calibrator
+    edges = graph[key][:, graph[key][1] != 600]
+    edges[1] -= edges[1] > 600
+    with pytest.warns(CalibrationWarning, match=r"about (2[2-9]|3[0-4])% of the 540 labelled"):
+        calibrator.apply({key: edges}, logits=np.delete(logits, 600))
