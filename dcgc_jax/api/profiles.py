@@ -13,6 +13,7 @@ SAMPLE = 2048
 CLASSES = "predicted classes"
 # The least gap that counts as a shift: a share of the rows. Degrees move as any graph grows.
 _MATTERS, _MATTERS_FOR_DEGREE = 0.1, 0.2
+_ROUNDING = 1e-4  # relative
 _CHANCE = 2.3  # the Kolmogorov distribution passes this once in 20,000 times
 
 
@@ -64,10 +65,15 @@ def profile_of(subject: Subject, rows: np.ndarray) -> Profile:
 
 
 def _distance(a: np.ndarray, b: np.ndarray, weights: np.ndarray, classes: bool) -> float:
-    values, places = np.unique(np.concatenate([a, b]), return_inverse=True)
     shares = np.concatenate([weights / weights.sum(), np.full(len(b), -1 / len(b))])
-    excess = np.bincount(places, shares, len(values))
-    return np.abs(excess).sum() / 2 if classes else np.abs(excess.cumsum()).max()
+
+    def excess(moved: np.ndarray) -> np.ndarray:
+        return np.bincount(np.unique(np.concatenate([moved, b]), return_inverse=True)[1], shares)
+
+    if classes:
+        return np.abs(excess(a)).sum() / 2
+    slack = _ROUNDING * np.abs(a) + 1e-7  # many rows may tie, and then rounding moves them all
+    return max(excess(a + slack).cumsum().max(), -excess(a - slack).cumsum().min())
 
 
 def gaps(one: Profile, other: Profile, weights: np.ndarray | None = None) -> list[Gap]:

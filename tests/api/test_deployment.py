@@ -251,3 +251,11 @@ def test_typed_rows_that_slipped_by_one_lose_their_labels():
     edges[1] -= edges[1] > 600
     with pytest.warns(CalibrationWarning, match=r"about (2[2-9]|3[0-4])% of the 540 labelled"):
         calibrator.apply({key: edges}, logits=np.delete(logits, 600))
+
+
+def test_tied_scores_that_are_rounded_otherwise_have_not_shifted():
+    w = world("binary")
+    logits = np.where(w.logits < 0, -3, w.logits)
+    result = fit(w, logits=logits)
+    out = result.calibrator.apply(w.graph, logits=logits + 1e-5)
+    np.testing.assert_allclose(out.probs, result.probs, atol=1e-3)
