@@ -19,7 +19,7 @@ from dcgc_jax.api.outputs import Calibrated, outputs
 from dcgc_jax.api.pairs import some_pairs
 from dcgc_jax.api.reading import reading
 from dcgc_jax.api.record import Record, belonging_to
-from dcgc_jax.api.sampling import Sampling, check_sampling
+from dcgc_jax.api.sampling import Sampling, check_sampling, warn_if_missed
 from dcgc_jax.api.subject import Subject, check_model, make_subject
 from dcgc_jax.calibrators import Calibrator, Problem, get_calibrator
 from dcgc_jax.calibrators.auto.sample import places
@@ -203,6 +203,8 @@ def fit_subject(
             folds = tuple(Fold(own.freeze(calibrator.eager), held) for own, held in retrained)
             problem = replace(problem, folds=folds)
         state, logits, weights = programs.fit(calibrator, seed, problem)
+        if sampling.given:
+            warn_if_missed(target, logits, known, sampling)
     own_places = places(Scene(problem)) if calibrator.name == "auto" else None
     record = Record(
         calibrator.name,

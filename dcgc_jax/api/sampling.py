@@ -91,3 +91,17 @@ def check_sampling(subject: Subject, known: Known, base_rate: np.ndarray | None)
         "only auto and estimate() go by"
     )
     return guess
+
+
+def warn_if_missed(target: Target, logits: np.ndarray, known: Known, sampling: Sampling) -> None:
+    """Warn if a fit's [N, K] `logits` do not have the shares that `base_rate` gave."""
+    labels = known.labels[known.val_mask]
+    hits = target.one_hot(labels, logits.shape[1])
+    probs = softmax(target.classes(logits[known.val_mask] + sampling.offset(target)))
+    seen, expected = hits.sum(0), (probs * last_sum(hits)).sum(0)
+    high, low = np.maximum(seen, expected), np.minimum(seen, expected)
+    if ((high > 1.5 * low) & (high - low > 4 * np.sqrt(high))).any():
+        warn(
+            "the probabilities do not follow base_rate: the model's outputs have other class "
+            "shares, and this fit has no bias to move them, or too weak a one; use method='platt'"
+        )

@@ -196,3 +196,11 @@ def test_an_even_draw_is_noticed():
     on_the_sample = loss(platt.probs, w.labels, evenly(w, 150))
     assert "weighted" in (estimate := platt.estimate()).note
     assert estimate.after["nll"] != pytest.approx(on_the_sample, rel=1e-3)
+
+
+def test_a_temperature_says_that_it_cannot_reach_a_base_rate():
+    w = world("binary")
+    with pytest.warns(CalibrationWarning, match="do not follow base_rate"):
+        assert fit(w, method="ts", base_rate=0.001).probs.mean() > 0.1
+    assert fit(w, method="platt", base_rate=0.001).probs.mean() < 0.005
+    fit(w := world(), method="ts", val_mask=evenly(w, 100), base_rate=[0.5, 0.3, 0.2])
