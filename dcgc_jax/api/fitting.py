@@ -195,6 +195,11 @@ def fit_subject(
     with noting_warnings() as noted, waiting(f"Fitting {calibrator.name or 'the method'}"):
         warn_if_degenerate(subject.logits, known)
         sampling = check_sampling(subject, known, base_rate)
+        if aside and not sampling.given and (sampling.wanted is not None or sampling.unlike):
+            warn(
+                f"the guarantee of {' and '.join(aside.asked)} is for rows that are drawn as the "
+                "validation rows were, and need not hold for the others"
+            )
         heeds = sampling.given or calibrator.name == "auto"
         offset = sampling.offset(target) if heeds else None
         problem, retrained = _problem_for(calibrator, subject, known, offset), []

@@ -204,3 +204,10 @@ def test_a_temperature_says_that_it_cannot_reach_a_base_rate():
         assert fit(w, method="ts", base_rate=0.001).probs.mean() > 0.1
     assert fit(w, method="platt", base_rate=0.001).probs.mean() < 0.005
     fit(w := world(), method="ts", val_mask=evenly(w, 100), base_rate=[0.5, 0.3, 0.2])
+
+
+def test_an_even_draw_voids_a_certified_precision():
+    w = world("binary", n=4000, shares=(0.6, 0.33, 0.07))
+    with pytest.warns(CalibrationWarning):
+        result = fit(w, val_mask=evenly(w, 180), method="platt", precision=0.6)
+    assert any("guarantee of precision" in message for message in result.warnings)
