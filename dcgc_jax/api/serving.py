@@ -92,6 +92,23 @@ def applied(
     )
 
 
+def _check_variety(record: Record, fresh: np.ndarray, base_rate: np.ndarray | None) -> None:
+    """Fresh labels of one class, such as confirmed frauds or new links, are no sample."""
+    if record.task == "multilabel" or np.ptp(fresh):
+        return
+    only, old = fresh.flat[0], record.labels[record.labels >= 0]
+    if record.subject == "pairs":
+        raise InputError(
+            f"labels holds no {1 - only}, but an update needs both links (1) and absent pairs (0)"
+        )
+    share = ((old == only).sum() + 1) / (len(old) + 2)
+    if base_rate is None and record.base_rate is None and share ** len(fresh) < 1e-3:
+        warn(
+            f"all {len(fresh)} fresh labels have the same class, so the update makes it likelier "
+            "for every row; update on a random sample or, if they were chosen, give base_rate"
+        )
+
+
 def updated(
     calibrator: Calibrator, state: Any, record: Record, call: Call, base_rate: Any
 ) -> Record:
@@ -106,6 +123,7 @@ def updated(
     fresh = check_known(given.arrays["labels"], None, mask, shape, record.task, "mask")
     fresh = fresh._replace(labels=call.fitted_labels(fresh.labels))
     base_rate = check_base_rate(base_rate, record.task, shape[1])
+    _check_variety(record, fresh.labels[fresh.val_mask], base_rate)
     if base_rate is not None and subject.kind == "pairs":  # This step is exact, and needs no label.
         step = Affine(np.float32(1), np.float32(logit(base_rate) - logit(record.prevalence)))
         record = record._replace(adjustment=after(record.adjustment, step))
@@ -130,7 +148,9 @@ def updated(
         warn("an update changes the probabilities, so it drops the fit's sets and thresholds")
     own = Standing(new, subject, node_ids)
     logits, _ = calibrated_logits(calibrator, state, new, subject, own, rows)
-    earlier = _adjustment(record, standing) if label_free == record.label_free else None
+    # For pairs it holds the step to their prevalence, whichever mix serves.
+    carried = label_free == record.label_free or subject.kind == "pairs"
+    earlier = _adjustment(record, standing) if carried else None
     sampled = fresh._replace(val_mask=fresh.val_mask & ~stored.train_mask)
     sampling = check_sampling(subject, sampled, base_rate)
     adjustment = fit_adjustment(

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 
 from dcgc_jax import CalibrationWarning, InputError, load_calibrator
-from tests.api.worlds import KINDS, fit, loss, world
+from tests.api.worlds import KINDS, apply_links, fit, fit_links, link_world, loss, world
 
 pytestmark = pytest.mark.filterwarnings("error::dcgc_jax.CalibrationWarning")
 
@@ -259,3 +259,24 @@ def test_tied_scores_that_are_rounded_otherwise_have_not_shifted():
     result = fit(w, logits=logits)
     out = result.calibrator.apply(w.graph, logits=logits + 1e-5)
     np.testing.assert_allclose(out.probs, result.probs, atol=1e-3)
+
+
+def update_links(w, rows, z, **more):
+    given = {"pairs": w.pairs[:, rows], "logits": w.logits[rows], "embeddings": z}
+    return fit_links(w).calibrator.update(w.graph, w.labels[rows], **given | more)
+
+
+def test_an_update_under_a_strong_shift_keeps_the_step_to_a_base_rate():
+    w = link_world()
+    new = update_links(w, np.r_[1:7:2, 401:407:2], w.z + 3, base_rate=1e-4)
+    probs = apply_links(new, w, embeddings=w.z + 3).probs
+    assert probs[w.labels == 0].mean() == pytest.approx(1e-4, rel=0.5)
+
+
+def test_fresh_labels_of_one_class_are_no_sample():
+    w, result = fitted("binary")
+    frauds = np.flatnonzero(w.test & (w.labels == 1))[:20]
+    with pytest.warns(CalibrationWarning, match="all 20 fresh labels have the same class"):
+        result.calibrator.update(w.graph, w.labels, frauds, logits=w.logits)
+    with pytest.raises(InputError, match="holds no 0"):
+        update_links(w := link_world(), np.arange(10), w.z)
