@@ -9,7 +9,7 @@ from dcgc_jax.api.applying import fitting_subject
 from dcgc_jax.api.inputs import read_inputs
 from dcgc_jax.api.outputs import Calibrated
 from dcgc_jax.api.pair_inputs import read_pair_inputs
-from dcgc_jax.api.pairs import pair_subject
+from dcgc_jax.api.pairs import pair_subject, pairs_shape
 from dcgc_jax.api.reading import Reading, reading
 from dcgc_jax.api.record import KINDS, Record
 from dcgc_jax.api.serving import Call, applied, updated
@@ -17,7 +17,7 @@ from dcgc_jax.api.storage import read_calibrator, write_calibrator
 from dcgc_jax.api.subject import make_subject
 from dcgc_jax.calibrators import Calibrator, get_calibrator
 from dcgc_jax.data.tables.sources import file_format
-from dcgc_jax.errors import InputError, noting_warnings
+from dcgc_jax.errors import InputError, noting_warnings, warn
 from dcgc_jax.interop.typed import is_typed
 from dcgc_jax.validation.alignment import as_ids, is_shuffled
 from dcgc_jax.validation.ids import as_names
@@ -215,6 +215,11 @@ class FittedCalibrator:
             )
         edge_type = record.edge_type if is_typed(given.graph) else None
         subject = pair_subject(given, edge_type, record.ordered)
+        if record.pair_per_row and self._calibrator.reads and pairs_shape(given) == (2, 2):
+            warn(
+                "pairs has shape (2, 2), so each column is read as a pair, but at the fit each row "
+                "was one; give pairs as [2, P] throughout"
+            )
         return Call(given, fitting_subject(record, self._calibrator, subject))
 
 

@@ -16,7 +16,7 @@ from dcgc_jax.api.fitted import FittedCalibrator
 from dcgc_jax.api.given import Given
 from dcgc_jax.api.inputs import read_inputs
 from dcgc_jax.api.outputs import Calibrated, outputs
-from dcgc_jax.api.pairs import some_pairs
+from dcgc_jax.api.pairs import pairs_shape, some_pairs
 from dcgc_jax.api.reading import reading
 from dcgc_jax.api.record import Record, belonging_to
 from dcgc_jax.api.sampling import Sampling, check_sampling, warn_if_missed
@@ -224,6 +224,7 @@ def fit_subject(
         node_type=getattr(subject.rows, "node_type", None),
         edge_type=getattr(subject.rows, "edge_type", None),
         ordered=getattr(subject.rows, "ordered", False),
+        pair_per_row=pairs_shape(given)[:1] > (2,),
         frozen=True,
         base_rate=base_rate,
         reading=given.reading.stored(),

@@ -17,7 +17,7 @@ from dcgc_jax.calibrators.neighbours import inverse_root
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph import num_nodes
 from dcgc_jax.interop.pairs import is_ordered, read_pairs
-from dcgc_jax.validation.arrays import count_rows
+from dcgc_jax.validation.arrays import as_entries, count_rows, is_table
 from dcgc_jax.validation.scores import as_logits
 
 SCORES = "scores"
@@ -32,6 +32,14 @@ def pair_subject(given: Given, edge_type: Any, ordered: bool | None = None) -> S
     rows = replace(rows, ordered=is_ordered(graph, rows) if ordered is None else ordered)
     logits = as_logits(logits, count, given.reading.probabilities, "binary")
     return Subject(source, graph, logits, None, "binary", rows)
+
+
+def pairs_shape(given: Given) -> tuple[int, ...]:
+    """As the caller's array has it; empty for a table, whose layout is never in doubt."""
+    pairs = given.arrays.get("pairs")
+    if pairs is None or given.ends is not None or is_table(pairs):
+        return ()
+    return as_entries("pairs", pairs).squeeze().shape
 
 
 def some_pairs(subject: Subject, rows: np.ndarray) -> Subject:

@@ -48,6 +48,7 @@ class Record(NamedTuple):
     adjustment: Affine | None = None  # what `update` has added
     edge_type: tuple[str, ...] | None = None  # this and the next are those of `Pairs`
     ordered: bool = False
+    pair_per_row: bool = False  # the fit's pairs were [P, 2]
     reading: dict[str, Any] = {}  # noqa: RUF012  as `Reading.stored` gives it
     decisions: dict[str, Any] = {}  # noqa: RUF012  as `certify` gives them
 

@@ -110,6 +110,7 @@ def _read_record(npz: Npz, header: dict[str, Any]) -> Record:
     if header["format"] > 1:
         fields["node_type"] = header.get("node_type")
         fields["ordered"], names = header.get("ordered") is True, header.get("edge_type")
+        fields["pair_per_row"] = header.get("pair_per_row") is True
         fields["edge_type"] = tuple(map(str, names)) if isinstance(names, list) else None
         fields |= {name: header.get(name, {}) for name in ("reading", "decisions")}
         if not is_sound(fields["decisions"], n_class):

@@ -280,3 +280,12 @@ def test_fresh_labels_of_one_class_are_no_sample():
         result.calibrator.update(w.graph, w.labels, frauds, logits=w.logits)
     with pytest.raises(InputError, match="holds no 0"):
         update_links(w := link_world(), np.arange(10), w.z)
+
+
+def test_two_pairs_in_rows_are_not_misread_in_silence(tmp_path):
+    w = link_world()
+    two = {"pairs": w.pairs[:, :2], "logits": w.logits[:2]}
+    apply_links(fit_links(w).calibrator, w, **two)
+    fit_links(w, pairs=w.pairs[:, w.val].T).calibrator.save(tmp_path / "c.npz")
+    with pytest.warns(CalibrationWarning, match="each column is read as a pair"):
+        apply_links(load_calibrator(tmp_path / "c.npz"), w, **two)
