@@ -128,7 +128,10 @@ def make_subject(
             "model is run on reweighted edges, which takes a graph with one type of node; "
             "give its output as logits instead"
         )
-    graph, rows = _read_rows(source, count_rows(logits) or n_node, node_type)
+    # [1, K] is one row if the task is known to take several logits, and otherwise K rows of one.
+    single = task in ("multiclass", "multilabel") and getattr(logits, "shape", ())[:-1] == (1,)
+    n_row = 1 if single else count_rows(logits) or n_node
+    graph, rows = _read_rows(source, n_row, node_type)
     if features is not None and graph.nodes is not None:
         raise InputError(
             "features is given, but the graph has features of its own; leave one out, for "

@@ -289,3 +289,11 @@ def test_two_pairs_in_rows_are_not_misread_in_silence(tmp_path):
     fit_links(w, pairs=w.pairs[:, w.val].T).calibrator.save(tmp_path / "c.npz")
     with pytest.warns(CalibrationWarning, match="each column is read as a pair"):
         apply_links(load_calibrator(tmp_path / "c.npz"), w, **two)
+
+
+@pytest.mark.parametrize("kind", ["multiclass", "binary", "multilabel"])
+def test_a_single_row_without_a_graph(kind):
+    w = world(kind, n=300)
+    result = fit(w, graph=None, features=w.features)
+    out = result.calibrator.apply(None, logits=w.logits[7:8], features=w.features[7:8])
+    np.testing.assert_allclose(out.probs, result.probs[7:8], atol=1e-5)
