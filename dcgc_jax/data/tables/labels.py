@@ -95,6 +95,7 @@ def label_table(
     classes = None if class_names is None else Names(class_names, "class")
     table = _open(source, nodes, classes, columns, multilabel)
     others, label = table.others(), table.roles.get("label")
+    rows = nodes.locate(table, table.roles["node"])
     if classes is not None and (label is None or multilabel):
         each = {classes.find(table.header[i]): i for i in reversed(others)}
         if absent := [name for j, name in enumerate(classes.names) if j not in each]:
@@ -110,7 +111,6 @@ def label_table(
         classes = BINARY if class_names is not None and len(classes) == 1 else classes
         values = label_codes(table, used[0], classes)
 
-    rows = nodes.locate(table, table.roles["node"])
     parts = split_parts(table, [i for i in others if i not in used])
     labels = _by_node(table, nodes, rows, values, used)
     known = _known(values)
