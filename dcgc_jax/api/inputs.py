@@ -16,13 +16,13 @@ from dcgc_jax.api.reading import Reading
 from dcgc_jax.data.tables.binary import array_format
 from dcgc_jax.data.tables.edges import edge_table
 from dcgc_jax.data.tables.labels import Labels, label_table
-from dcgc_jax.data.tables.matrices import feature_table, score_table
+from dcgc_jax.data.tables.matrices import feature_table, node_list, score_table
 from dcgc_jax.data.tables.sources import has_any, is_source, is_table
-from dcgc_jax.data.tables.table import option
+from dcgc_jax.data.tables.table import Columns, option
 from dcgc_jax.errors import InputError
 from dcgc_jax.interop.named import by_rows
 from dcgc_jax.validation import arrays as plain
-from dcgc_jax.validation.alignment import Named, as_ids
+from dcgc_jax.validation.alignment import Named, as_ids, by_table, is_shuffled, lists_nodes
 from dcgc_jax.validation.arrays import as_numbers, count_rows, is_instance, to_host
 from dcgc_jax.validation.ids import as_names
 from dcgc_jax.validation.scores import improper_rows, log_probabilities
@@ -50,6 +50,7 @@ def read_inputs(
     originals = {"logits": logits, "labels": arrays.get("labels"), "graph": graph}
     given, columns = Given(graph, logits, reading, originals=originals), reading.columns
     _read_logits(given, node_ids)
+    arrays = _with_their_ids(given, arrays, arrays["labels"])
     tables = _align(given, arrays, node_ids is not None)
     if "labels" in tables:
         given.table = _label_table(given, arrays["labels"], task, fit)
@@ -92,6 +93,10 @@ def read_truth(result: Any, labels: Any, mask: Any, groups: Any) -> tuple[Any, A
     if given.ends is not None:
         own.node_ids = own.class_names = own.scores = None
     arrays = {"labels": labels, "mask": mask, "groups": groups}
+    if given.ends is None:
+        source = given.originals.get("labels") if labels is None else labels
+        arrays = _with_their_ids(given, arrays, source)
+        labels = arrays["labels"]
     if result._rows is not None:
         whole = count_rows(given.logits)
         for name, value in arrays.items():
@@ -162,6 +167,45 @@ def _read_logits(given: Given, node_ids: Any) -> None:
         given.node_ids = index.tolist()
     if node_ids is not None:
         given.node_ids = listed_ids(node_ids, count_rows(given.logits))
+
+
+def _is_cut_from(value: Any, table: Any, columns: Columns) -> bool:
+    """Whether `value` may be columns of a `table`, without the column that has its ids."""
+    if not (is_table(table) and has_any(table, ("node",), columns)):
+        return False
+    if has_any(value, ("node",), columns):
+        return False
+    if hasattr(value, "iloc"):
+        return hasattr(table, "iloc") and value.index.equals(table.index)
+    is_column = is_instance(value, "polars", "Series") or hasattr(value, "to_pylist")
+    return is_column and not is_table(value) and len(value) == count_rows(table)
+
+
+def _with_their_ids(given: Given, arrays: dict[str, Any], labels: Any) -> dict[str, Any]:
+    """Give an argument such as `table["fold"] == 1` the ids in its table's column."""
+    found, columns, ids = dict(arrays), given.reading.columns, given.node_ids
+    for name, value in arrays.items():
+        of_scores = _is_cut_from(value, given.originals["logits"], columns)
+        of_labels = _is_cut_from(value, labels, columns)
+        if not (of_scores or of_labels) or lists_nodes(name, value):
+            continue
+        n_row, indexed = len(given.nodes), hasattr(value, "iloc")
+        rows = node_list(labels, given.nodes, columns) if of_labels else np.arange(n_row)
+        numbered = len(value) == n_row and (not indexed or isinstance(as_ids(value.index), range))
+        in_order = np.array_equal(rows, np.arange(n_row))
+        if len(rows) != len(value) or ((of_scores or numbered) and not in_order):
+            doubt = "follow the rows of labels or those of logits, which differ"
+        elif numbered and indexed and ids is not None and is_shuffled(as_ids(ids)):
+            doubt = "follow the rows of logits or the nodes' numbers, which differ"
+        elif in_order:
+            found[name] = value.set_axis(ids) if indexed and ids is not None else value
+            continue
+        else:
+            found[name] = by_table(name, value, rows, ids, n_row)
+            continue
+        fix = "index it by node, or give labels as one table with node, label and split"
+        raise InputError(f"{name} has no ids, and may {doubt}; {fix}")
+    return found
 
 
 def _tables_among(given: Given, arrays: dict[str, Any]) -> set[str]:

@@ -173,8 +173,8 @@ def align(
             arguments[name] = dict(value)
     own = {name: ids_of(value) for name, value in arguments.items()}
     for name, value in arguments.items():
-        if name.endswith("mask") and own[name] is not None and not _is_flags(name, value):
-            own[name] = None  # a Series that lists nodes, whose index says nothing
+        if own[name] is not None and lists_nodes(name, value):
+            own[name] = None
     stated = ids_of(scores)
     n_row = count_rows(scores) or n_row or count_rows(arguments.get("labels"))
     if stated is None or isinstance(stated, range):
@@ -220,6 +220,19 @@ def warn_of_positions(name: str) -> None:
         f"the rows have an index of integers other than their positions, and {name} has none, so "
         "it goes by the positions; if it goes by that index, sort the rows and number them from 0"
     )
+
+
+def by_table(name: str, value: Any, rows: np.ndarray, ids: Sequence | None, n_row: int) -> Any:
+    """A column whose entries belong to these `rows` of the scores, as `align` can read it."""
+    order = np.full(n_row, -1)
+    order[rows] = np.arange(len(rows))
+    placed = _take(name, value, order)
+    return placed if ids is None else dict(zip(ids, placed, strict=True))
+
+
+def lists_nodes(name: str, value: Any) -> bool:
+    """Whether an argument is a mask that lists nodes, so that its own order says nothing."""
+    return name.endswith("mask") and not _is_flags(name, value)
 
 
 def _values(name: str, value: Any) -> np.ndarray:

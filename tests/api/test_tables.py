@@ -137,3 +137,24 @@ def test_a_result_prints_briefly_and_keeps_names_as_text():
     result = calibrate(**tables, method="ts")
     assert repr(result).startswith("Calibration: ts on 900 nodes") and len(repr(result)) < 500
     assert "<td>&lt;b&gt;</td>" in result._repr_html_()
+
+
+def test_a_column_cut_from_a_table_keeps_its_rows():
+    expected, labels = fit(W, method="ts").probs, TABLES["labels"]
+    whole = TABLES["logits"].assign(y=W.labels, val=W.val).set_axis(W.features[:, 0].argsort())
+    some = labels.query("split != 'test'").reset_index(drop=True)
+    for y, mask, z in (
+        (whole.y, whole.val, whole.iloc[:, :4]),
+        (labels[["node", "label"]], labels.split == "val", TABLES["logits"]),
+        (some[["node", "label"]], some.split == "val", TABLES["logits"]),
+        (pl.from_pandas(some[["node", "label"]]), pl.Series(some.split == "val"), TABLES["logits"]),
+    ):
+        result = calibrate(None, y, mask, logits=z, method="ts")
+        np.testing.assert_allclose(result.probs, expected, atol=1e-6)
+    labels = labels.reset_index(drop=True)
+    for y, mask in ((labels, labels.split), (pl.from_pandas(labels), pl.Series(labels.split))):
+        with pytest.raises(InputError, match="val_mask has no ids, and may follow the rows of"):
+            calibrate(None, y, mask == "val", logits=TABLES["logits"])
+    whole = whole.assign(node=whole.index).reset_index(drop=True)
+    with pytest.raises(InputError, match="rows of logits or the nodes' numbers"):
+        calibrate(None, whole.y, whole.val, logits=whole.iloc[:, :4])
