@@ -5,6 +5,7 @@ memory. Any other object goes through `by_rows`, as it does in the metrics.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -68,8 +69,8 @@ def read_inputs(
         several = len(given.scores.class_names) > 1 and np.ndim(given.arrays["labels"]) == 1
         task = "multiclass" if several else "binary"
     settle_probabilities(given, task)
-    if fit and given.scores and given.table:
-        values, labels = given.scores.values, given.table.labels
+    if fit and given.scores and (labels := _class_numbers(given)) is not None:
+        values = given.scores.values
         given.scores.check_classes(
             labels, log_probabilities(values) if given.reading.probabilities else values
         )
@@ -143,6 +144,17 @@ def listed_ids(node_ids: Any, count: int | None) -> list[Any]:
 def _label_table(given: Given, source: Any, task: str | None, fit: bool) -> Labels:
     several, columns = task == "multilabel" or None, given.reading.columns
     return label_table(source, given.nodes, given.columns, columns, multilabel=several, varied=fit)
+
+
+def _class_numbers(given: Given) -> np.ndarray | None:
+    """The labels, if they are a number for each row. What is wrong with others is said later."""
+    if given.table:
+        return given.table.labels
+    with suppress(InputError):
+        labels = as_numbers("labels", given.arrays["labels"]).squeeze()
+        if labels.shape == given.logits.shape[:1] and (labels >= 0).any():
+            return labels
+    return None
 
 
 def _read_logits(given: Given, node_ids: Any) -> None:

@@ -158,3 +158,14 @@ def test_a_column_cut_from_a_table_keeps_its_rows():
     whole = whole.assign(node=whole.index).reset_index(drop=True)
     with pytest.raises(InputError, match="rows of logits or the nodes' numbers"):
         calibrate(None, whole.y, whole.val, logits=whole.iloc[:, :4])
+
+
+def test_a_stray_column_is_questioned_whatever_the_labels_are():
+    scores = TABLES["logits"].assign(amount=W.features[:, 0])
+    for labels in (W.labels, TABLES["labels"].set_index("node").label):
+        with pytest.raises(InputError, match="column 'amount': no label names it"):
+            calibrate(None, labels, W.val, logits=scores)
+    tables = as_tables(world("binary"), pd)
+    tables["logits"].insert(1, "amount", W.features[:, 0])
+    with pytest.raises(CalibrationWarning, match="labels 0 and 1 as the scores' columns"):
+        calibrate(**tables)

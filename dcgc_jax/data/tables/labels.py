@@ -110,6 +110,12 @@ def label_table(
         classes = _classes(table, used[0]) if classes is None else classes
         classes = BINARY if class_names is not None and len(classes) == 1 else classes
         values = label_codes(table, used[0], classes)
+        counted = table.columns[used[0]].dtype.is_numeric() and not array_format(source)
+        if varied and counted and len(classes) == 2 and not ("0" in classes or "1" in classes):
+            warn(
+                f"{table.name}: reading the labels 0 and 1 as the scores' columns {classes.names}; "
+                f"if one alone is a binary model's score, name it with {option('scores')}"
+            )
 
     parts = split_parts(table, [i for i in others if i not in used])
     labels = _by_node(table, nodes, rows, values, used)
