@@ -114,7 +114,16 @@ class Given:
 
     def class_order(self, fitted: tuple[str, ...] | None) -> np.ndarray | None:
         """The column of each of the `fitted` classes; `None` if they are in that order."""
-        found, numbers = self.class_names, tuple(map(str, range(len(fitted or ()))))
+        found, numbers = (
+            self.class_names,
+            tuple(map(str, range(len(fitted or self.class_names or ())))),
+        )
+        if not fitted and set(found or ()) == set(numbers):
+            fitted = numbers
+        elif fitted and fitted != numbers and set(fitted) == set(numbers) and not found:
+            if self.scores and self.scores.class_names == numbers and not self.scores.certain:
+                warn(f"{self.scores.name}: matching the columns by name with the fit's, {fitted}")
+                found = self.class_names = numbers
         if not fitted or not found or len(fitted) == 1 or self.scores is None:
             return None
         own = Names(found, "class")

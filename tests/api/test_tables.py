@@ -169,3 +169,12 @@ def test_a_stray_column_is_questioned_whatever_the_labels_are():
     tables["logits"].insert(1, "amount", W.features[:, 0])
     with pytest.raises(CalibrationWarning, match="labels 0 and 1 as the scores' columns"):
         calibrate(**tables)
+
+
+@pytest.mark.filterwarnings("ignore:logits. matching the columns by name")
+@pytest.mark.parametrize(("then", "now"), [([0, 1, 2], [2, 0, 1]), ([2, 0, 1], [0, 1, 2])])
+def test_numbered_classes_in_another_order(then, now):
+    scores = pd.DataFrame(W.logits + np.array([3, 0, -3]))
+    result = fit(W, logits=scores[then])
+    frame = result.calibrator.apply(W.graph, logits=scores[now]).to_frame()
+    pd.testing.assert_frame_equal(frame, result.to_frame(), check_like=True, atol=1e-4)
