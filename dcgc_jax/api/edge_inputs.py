@@ -1,6 +1,7 @@
 """A table of edges as a graph."""
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from dcgc_jax.interop.typed import is_typed
 from dcgc_jax.validation import arrays
 
 _log = logging.getLogger("dcgc_jax")
+_TARGET = re.compile(r"(\b|_)(to|target|dst|dest|destination|receiver)(\b|_)", re.IGNORECASE)
 
 
 def is_edge_table(graph: Any, columns: Columns) -> bool:
@@ -25,6 +27,7 @@ def is_edge_table(graph: Any, columns: Columns) -> bool:
     if has_any(graph, ENDS, columns):
         return True
     index = arrays.is_table(graph) and 2 in graph.shape and not columns.demands("source")
+    index = index and not _TARGET.search(str(graph.columns[0]))
     return is_table(graph) and not index
 
 

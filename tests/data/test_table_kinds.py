@@ -289,3 +289,10 @@ def test_one_table_out_in_every_form(tmp_path):
 def test_table_libraries_load_only_when_needed():
     code = "import sys, dcgc_jax.cli; print({'polars', 'narwhals'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("index", [[1, 2, 3], [2, 0, 1], [0, 5, 9]])
+def test_an_index_of_sorted_or_filtered_rows_does_not_pass_for_ids(index, tmp_path):
+    pd.DataFrame({"user_id": ["a", "b", "c"], "z": [0.5, 1, 2]}, index).to_csv(tmp_path / "z.csv")
+    with pytest.raises(InputError, match="column 'user_id': may hold the ids"):
+        score_table(tmp_path / "z.csv")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ Source = Any
 """A path, or an object for which `is_table` holds."""
 
 _Found = tuple[list[str], list["pl.Series"], list[int]]  # The header, the columns, the index's.
+_ID = re.compile(r"[\W_](id|ID)$|Id$")
 
 
 def is_table(value: object) -> bool:
@@ -119,12 +121,14 @@ def _check_row_numbers(table: Table) -> None:
     """Refuse to match rows by their numbers where the ids seem to be in another column."""
     node, others = table.roles["node"], table.others()
     unnamed = not table.header[node] or is_index(table.header[node])
-    if not unnamed or table.head(node) != list(map(str, range(min(len(table), HEAD)))):
+    if not unnamed or not all(map(str.isdigit, table.head(node))):
         return
+    # Rows that were sorted, filtered or counted from 1 might be ids, so they need a surer sign.
+    counts = table.head(node) == list(map(str, range(min(len(table), HEAD))))
     for i in others:
         named = plain(table.header[i]).endswith(("id", "name", "key", "user"))
         leads = i == others[0] and len(others) + len(table.roles) > 2
-        if (named or leads) and table.may_be_ids(i):
+        if (named or leads if counts else _ID.search(table.header[i])) and table.may_be_ids(i):
             table.fail(f"may hold the ids; name it 'node', or give {option('node')}", column=i)
 
 
