@@ -296,3 +296,22 @@ def test_an_index_of_sorted_or_filtered_rows_does_not_pass_for_ids(index, tmp_pa
     pd.DataFrame({"user_id": ["a", "b", "c"], "z": [0.5, 1, 2]}, index).to_csv(tmp_path / "z.csv")
     with pytest.raises(InputError, match="column 'user_id': may hold the ids"):
         score_table(tmp_path / "z.csv")
+
+
+def test_columns_that_are_plainly_something_else(table):
+    edges = table(source=["b"], target=["c"], timestamp=[1.7e9], edge_id=[4])
+    assert edge_table(edges, NODES).weights is None
+    labels = table(node=["b", "c"], label=["dog", "cat"], order_value=[1.5, 2])
+    assert label_table(labels, NODES, ["cat", "dog"]).labels.tolist() == [-1, 1, 0]
+    scores = table(**SCORES, scored_at=pd.date_range("2020", periods=N))
+    assert score_table(scores).class_names == ("cat", "dog")
+
+
+def test_an_index_that_is_not_needed(tmp_path):
+    edges = pd.DataFrame({"source": ["b", "c"], "target": ["c", "b"]})
+    for frame in (edges.rename_axis("edge"), pd.concat({"a": edges[:1], "b": edges[1:]})):
+        assert edge_table(frame, NODES).senders.tolist() == [1, 2]
+    labels = pd.DataFrame({"node": [1, 10], "label": [0, 1]}).set_index("node", drop=False)
+    labels.to_parquet(path := tmp_path / "y.parquet.gzip")
+    for source in (labels, path):
+        assert label_table(source, NUMBERS, ["0", "1"]).labels.tolist() == [1, -1, 0]

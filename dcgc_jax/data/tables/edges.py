@@ -1,6 +1,7 @@
 """Edge lists, of one type or of several."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dcgc_jax.data.tables.binary import array_format, edge_arrays
-from dcgc_jax.data.tables.cells import is_number
+from dcgc_jax.data.tables.cells import is_number, plain
 from dcgc_jax.data.tables.lazy import pl
 from dcgc_jax.data.tables.names import Names, distinct
 from dcgc_jax.data.tables.numbers import numbers
@@ -21,6 +22,7 @@ from dcgc_jax.validation.ids import BLANKS, key
 
 ENDS = ("source", "target")
 _TYPES = ("source_type", "relation", "target_type")
+_NO_WEIGHT = re.compile(r".*timestamp|ts|date|year|createdat|(edge|row)?(id|key|type)|relation")
 
 Relation = tuple[str, str, str]
 
@@ -99,7 +101,11 @@ def edge_table(
     typed = bool(table.roles.keys() & {"source_type", "target_type"})
     if not typed:
         table.roles.pop("relation", None)
-    table.ignore(table.others(), "weight", is_number)
+    others = table.others()
+    for i in [i for i in others if _NO_WEIGHT.fullmatch(plain(table.header[i]))]:
+        others.remove(i)
+        table.skip(i)
+    table.ignore(others, "weight", is_number)
     if not len(table):
         warn(f"{table.name}: no rows follow the header, so the graph has no edges")
     weights = _weights(table) if "weight" in table.roles else None

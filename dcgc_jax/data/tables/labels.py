@@ -167,7 +167,7 @@ def split_parts(table: Table, others: list[int]) -> np.ndarray | None:
     if "split" in table.roles:
         return table.coded(table.roles["split"], code)
     for i in others:
-        if re.search(r"split|mask|fold|(\b|_)(train|val|test)", table.header[i].casefold()):
+        if re.search(r"split|mask|fold|(\b|_)(train|val(?!u)|test)", table.header[i].casefold()):
             fix = "give that as one column 'split' of train, val or test, or remove it"
             table.fail(f"may hold the split; {fix}", column=i)
     return None

@@ -1,6 +1,7 @@
 """Tables with one row of numbers per node: scores and features."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ _SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(("total", "totals", "sum", "grandtotal"), np.sum),
     **dict.fromkeys(("mean", "average"), np.mean),
 }
-
+_WORD = re.compile(r"[^\W\d_]|\d{4}-\d\d-\d\d")  # Or a date.
 
 Ids = tuple[str, ...]
 
@@ -184,7 +185,7 @@ def _numeric(table: Table, kind: str) -> list[int]:
         words = cells.dtype == pl.String and [
             c for c in table.head(i) if c.casefold() not in MISSING
         ]
-        if words and all(word[0].isalpha() and word.casefold() != "inf" for word in words):
+        if words and all(_WORD.match(word) and word.casefold() != "inf" for word in words):
             if (mixed := cells.str.contains(r"^[+-]?\d*[.,]?\d+$").arg_true()).len():
                 table.fail("mixes text and numbers", mixed[0], i)
             table.skip(i)

@@ -54,7 +54,8 @@ def file_format(source: Source) -> str | None:
     if not isinstance(source, str | os.PathLike):
         return None
     extension = Path(source).name.lower().removesuffix(".gz").rpartition(".")[2]
-    return "parquet" if extension == "pq" else extension
+    is_parquet = Path(source).name.lower().endswith((".parq", ".parquet.gzip", ".parquet.snappy"))
+    return "parquet" if is_parquet or extension == "pq" else extension
 
 
 def open_table(source: Source, layout: TableKind) -> Table:
@@ -92,8 +93,12 @@ def from_columns(
     header = [text.strip(BLANKS) for text in header]
     if layout.name == "edges" and header[len(index) :] in (["0", "1"], ["0", "1", "2"]):
         header[len(index) :] = layout.positional[: len(header) - len(index)]
-    index = index or [i for i, text in enumerate(header) if is_index(text)]
+    for i in (i for i in index if header.count(header[i]) > 1):  # As `drop=False` leaves it.
+        header[i] = ""
+    levels, index = set(index), index or [i for i, text in enumerate(header) if is_index(text)]
     roles = layout.roles(header, index[0] if len(index) == 1 else None)
+    for i in () if layout.absent(roles) else levels - set(roles.values()):  # No data.
+        header[i], columns[i] = "", pl.repeat(None, len(columns[i]), eager=True)
     try:
         frame = tidy(pl.DataFrame([_typed(c).alias(str(i)) for i, c in enumerate(columns)]))
     except pl.exceptions.PolarsError as error:
