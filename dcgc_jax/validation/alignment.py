@@ -288,6 +288,9 @@ def _class_numbers(labels: Any, classes: Ids | None) -> Any:
         return labels
     array, column = as_entries("labels", labels), _rows("labels", classes)
     keys = [None if is_missing(label) else id_key(label) for label in array.ravel().tolist()]
+    words = [name for name in column if isinstance(name, str)]
+    if len(folded := {name.casefold(): name for name in words}) == len(words):
+        keys = [folded.get(key.casefold(), key) if isinstance(key, str) else key for key in keys]
     unknown = {key for key in set(keys) - set(column) if isinstance(key, int) and key < 0} | {None}
     named, numbered = set(keys) - unknown, set(range(len(classes)))
     if array.squeeze().ndim > 1 or not named & set(column) or (named - set(column)) & numbered:

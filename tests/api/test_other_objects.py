@@ -90,6 +90,7 @@ def test_pandas_rows_are_matched_by_index(case, entry, pd, ids):
         "dicts": (frame, y.iloc[ORDER].to_dict(), m[val].to_dict()),
         "a Series of ids": (frame, y.to_frame(), pd.Series(ids[val])),
         "class names": (frame.set_axis(CLASSES, axis=1), y.iloc[ORDER].map(CLASSES.item), m),
+        "another case": (frame.set_axis(["DOG", "Cat", "ant"], axis=1), y.map(CLASSES.item), m),
     }
     assert_all_agree(call, (s, case.labels, val), others)
 

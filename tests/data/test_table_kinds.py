@@ -315,3 +315,8 @@ def test_an_index_that_is_not_needed(tmp_path):
     labels.to_parquet(path := tmp_path / "y.parquet.gzip")
     for source in (labels, path):
         assert label_table(source, NUMBERS, ["0", "1"]).labels.tolist() == [1, -1, 0]
+
+
+def test_labels_name_columns_without_their_prefix(table):
+    labels = table(node=["b", "c"], label=["dog", "Cat"])
+    assert label_table(labels, NODES, ["prob_cat", "prob_dog"]).labels.tolist() == [-1, 1, 0]

@@ -17,6 +17,7 @@ from dcgc_jax.storage.arrays import check_range
 from dcgc_jax.validation.ids import is_integer, key, whole
 
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,]000")
+_SCORE_PREFIX = re.compile(r"^(logit|score|p|prob|proba|probability|pred)s?[_. ](?=.)")
 
 
 def series_numbers(names: Sequence[str]) -> list[str] | None:
@@ -110,6 +111,9 @@ class Names:
         counts = Counter(forms)
         found = {form: i for i, form in enumerate(forms) if counts[form] == 1}
         if self.kind == "class":
+            if all(map(_SCORE_PREFIX.match, forms)) and not series_numbers(self.names):
+                bare = {_SCORE_PREFIX.sub("", form): i for form, i in found.items()}
+                found = bare | found if len(bare) == len(forms) else found
             numbered = {name: i for i, name in enumerate(series_numbers(self.names) or ())}
             if numbered.keys() == set(map(str, range(len(self)))):
                 found = numbered | found
