@@ -320,3 +320,12 @@ def test_an_index_that_is_not_needed(tmp_path):
 def test_labels_name_columns_without_their_prefix(table):
     labels = table(node=["b", "c"], label=["dog", "Cat"])
     assert label_table(labels, NODES, ["prob_cat", "prob_dog"]).labels.tolist() == [-1, 1, 0]
+
+
+def test_one_column_of_vectors(tmp_path):
+    frame = pd.DataFrame({"z": list(np.array([[0.5, 1], [2, 3], [4, 5]])), "node": NODES.names})
+    frame.to_parquet(path := tmp_path / "z.parquet")
+    fixed = pl.from_pandas(frame).cast({"z": pl.Array(pl.Float32, 2)})
+    for source in (frame, path, fixed):
+        assert score_table(source).class_names == ("z_0", "z_1")
+        assert feature_table(source, NODES)[1].tolist() == [[0.5, 1], [2, 3], [4, 5]]

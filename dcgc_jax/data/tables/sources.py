@@ -99,6 +99,12 @@ def from_columns(
     roles = layout.roles(header, index[0] if len(index) == 1 else None)
     for i in () if layout.absent(roles) else levels - set(roles.values()):  # No data.
         header[i], columns[i] = "", pl.repeat(None, len(columns[i]), eager=True)
+    rest = [i for i in range(len(header)) if i not in {*levels, *roles.values()}]
+    if layout.name in ("logits", "features") and len(rest) == 1:
+        if parts := _entries(columns[i := rest[0]]):
+            header += [f"{header[i]}_{j}" for j in range(len(parts))]
+            header[i], columns[i] = "", pl.repeat(None, len(columns[i]), eager=True)
+            columns += parts
     try:
         frame = tidy(pl.DataFrame([_typed(c).alias(str(i)) for i, c in enumerate(columns)]))
     except pl.exceptions.PolarsError as error:
@@ -114,6 +120,14 @@ def from_columns(
     return Table(
         name, header + [""] * numbered, columns, roles, places.filter(keep), "row", numbered
     )
+
+
+def _entries(cells: pl.Series) -> list[pl.Series]:
+    """A column of vectors of one length, as a column for each entry; otherwise none."""
+    cells = cells.arr.to_list() if cells.dtype == pl.Array else cells
+    if cells.dtype != pl.List or (lengths := cells.list.len().drop_nulls()).n_unique() != 1:
+        return []
+    return [cells.list.get(j) for j in range(lengths[0])]
 
 
 def _typed(cells: pl.Series) -> pl.Series:
