@@ -11,7 +11,7 @@ from dcgc_jax.api.reading import Reading
 from dcgc_jax.data.tables.labels import Labels
 from dcgc_jax.data.tables.matrices import Scores, node_list
 from dcgc_jax.data.tables.names import Names
-from dcgc_jax.data.tables.sources import is_source
+from dcgc_jax.data.tables.sources import is_source, is_table
 from dcgc_jax.data.tables.table import option
 from dcgc_jax.errors import InputError, warn
 from dcgc_jax.validation.alignment import as_ids, find_rows
@@ -120,10 +120,10 @@ class Given:
         )
         if not fitted and set(found or ()) == set(numbers):
             fitted = numbers
-        elif fitted and fitted != numbers and set(fitted) == set(numbers) and not found:
-            if self.scores and self.scores.class_names == numbers and not self.scores.certain:
-                warn(f"{self.scores.name}: matching the columns by name with the fit's, {fitted}")
-                found = self.class_names = numbers
+        turned = fitted and fitted != numbers and set(fitted) == set(numbers) and not found
+        if turned and self.scores and is_table(self.originals["logits"]):
+            warn(f"{self.scores.name}: matching the columns by name with the fit's, {fitted}")
+            found = self.class_names = self.scores.class_names
         if not fitted or not found or len(fitted) == 1 or self.scores is None:
             return None
         own = Names(found, "class")

@@ -1,5 +1,7 @@
 """Tables with ids give the numbers that arrays give, and come back as tables."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -172,10 +174,10 @@ def test_a_stray_column_is_questioned_whatever_the_labels_are():
         calibrate(**tables)
 
 
-@pytest.mark.filterwarnings("ignore:logits. matching the columns by name")
 @pytest.mark.parametrize(("then", "now"), [([0, 1, 2], [2, 0, 1]), ([2, 0, 1], [0, 1, 2])])
 def test_numbered_classes_in_another_order(then, now):
     scores = pd.DataFrame(W.logits + np.array([3, 0, -3]))
     result = fit(W, logits=scores[then])
-    frame = result.calibrator.apply(W.graph, logits=scores[now]).to_frame()
+    with pytest.warns(match="columns by name") if now < then else nullcontext():
+        frame = result.calibrator.apply(W.graph, logits=scores[now]).to_frame()
     pd.testing.assert_frame_equal(frame, result.to_frame(), check_like=True, atol=1e-4)

@@ -100,11 +100,11 @@ def from_columns(
     for i in () if layout.absent(roles) else levels - set(roles.values()):  # No data.
         header[i], columns[i] = "", pl.repeat(None, len(columns[i]), eager=True)
     rest = [i for i in range(len(header)) if i not in {*levels, *roles.values()}]
-    if layout.name in ("logits", "features") and len(rest) == 1:
-        if parts := _entries(columns[i := rest[0]]):
-            header += [f"{header[i]}_{j}" for j in range(len(parts))]
-            header[i], columns[i] = "", pl.repeat(None, len(columns[i]), eager=True)
-            columns += parts
+    alone = layout.name in ("logits", "features") and len(rest) == 1
+    if alone and (parts := _entries(columns[i := rest[0]])):
+        header += [f"{header[i]}_{j}" for j in range(len(parts))]
+        header[i], columns[i] = "", pl.repeat(None, len(columns[i]), eager=True)
+        columns += parts
     try:
         frame = tidy(pl.DataFrame([_typed(c).alias(str(i)) for i, c in enumerate(columns)]))
     except pl.exceptions.PolarsError as error:
