@@ -329,3 +329,14 @@ def test_one_column_of_vectors(tmp_path):
     for source in (frame, path, fixed):
         assert score_table(source).class_names == ("z_0", "z_1")
         assert feature_table(source, NODES)[1].tolist() == [[0.5, 1], [2, 3], [4, 5]]
+
+
+def test_a_folder_of_parts(tmp_path, monkeypatch):
+    (folder := tmp_path / "z.parquet").mkdir()
+    (folder / "_SUCCESS").touch()
+    for i, part in enumerate(pl.DataFrame(SCORES).iter_slices(25)):
+        part.write_parquet(folder / f"part-{i}.snappy.parquet")
+    assert score_table(folder).values[:, 1].tolist() == SCORES["dog"].tolist()
+    monkeypatch.setattr(limits, "MAX_NODES", 50)
+    with pytest.raises(InputError, match="nodes"):
+        score_table(folder)

@@ -155,17 +155,23 @@ def _from_parquet(path: Path, what: str, limit: int) -> _Found:
     import pyarrow
     from pyarrow import parquet
 
-    with reading(path), path.open("rb") as stream:  # So that Polars sees no pattern and no URL.
-        check_size(path, "bytes", path.stat().st_size, limits.MAX_BYTES)
+    rows, size, frames = 0, 0, []
+    with reading(path):
+        files = sorted(path.glob("[!._]*.parquet")) or [path]  # Spark writes a folder of parts.
+        check_size(path, "bytes", sum(file.stat().st_size for file in files), limits.MAX_BYTES)
         try:
-            facts = parquet.read_metadata(stream)
-            check_size(path, what, rows := facts.num_rows, limit)
-            groups = map(facts.row_group, range(facts.num_row_groups))
-            chunks = (group.column(i) for group in groups for i in range(group.num_columns))
-            size = sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks)
-            check_size(path, "unpacked bytes", size, limits.MAX_BYTES)
-            stream.seek(0)
-            frame = pl.read_parquet(stream)
+            for file in files:
+                with file.open("rb") as stream:
+                    facts = parquet.read_metadata(stream)
+                check_size(path, what, rows := rows + facts.num_rows, limit)
+                groups = map(facts.row_group, range(facts.num_row_groups))
+                chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+                size += sum(max(8 * c.num_values, c.total_uncompressed_size) for c in chunks)
+                check_size(path, "unpacked bytes", size, limits.MAX_BYTES)
+            for file in files:
+                with file.open("rb") as stream:  # So that Polars sees no pattern and no URL.
+                    frames.append(pl.read_parquet(stream))
+            frame = pl.concat(frames)
             notes = json.loads((facts.metadata or {}).get(b"pandas", "{}"))
         except (
             pyarrow.ArrowException,
