@@ -340,3 +340,10 @@ def test_a_folder_of_parts(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_NODES", 50)
     with pytest.raises(InputError, match="nodes"):
         score_table(folder)
+
+
+def test_yes_and_no_and_a_label_among_the_features(table):
+    labels = table(node=["b", "c"], label=["Yes", "no"])
+    assert label_table(labels, NODES, ["risk"]).labels.tolist() == [-1, 1, 0]
+    with pytest.warns(CalibrationWarning, match="column 'y' is a feature"):
+        feature_table(table(node=NODES.names, f=[0.5, 1, 2], y=[0, 1, 1]), NODES)

@@ -17,7 +17,7 @@ from dcgc_jax.data.tables.names import Names
 from dcgc_jax.data.tables.numbers import numbers
 from dcgc_jax.data.tables.sources import Source, open_table
 from dcgc_jax.data.tables.table import USUAL, Columns, Table, TableKind, option
-from dcgc_jax.errors import InputError
+from dcgc_jax.errors import InputError, warn
 from dcgc_jax.storage.arrays import integers, read_npy
 from dcgc_jax.validation.ids import key
 
@@ -25,6 +25,7 @@ _SUMMARIES: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(("total", "totals", "sum", "grandtotal"), np.sum),
     **dict.fromkeys(("mean", "average"), np.mean),
 }
+_LABEL_LIKE = ("y", "class", "target", "ytrue")
 _WORD = re.compile(r"[^\W\d_]|\d{4}-\d\d-\d\d")  # Or a date.
 
 Ids = tuple[str, ...]
@@ -113,6 +114,9 @@ def feature_table(
         for name in (table.header[i] for i in used if plain(table.header[i]) in targets):
             table.fail(f"column {name!r} would be a feature; move it to the labels table")
         name, values, (_, own) = table.name, _values(table, used), _ids(table)
+        for j, i in enumerate(used):
+            if plain(table.header[i]) in _LABEL_LIKE and not (values[:, j] % 1).any():
+                warn(f"{name}: column {table.header[i]!r} is a feature; remove it if it is a label")
         if nodes is None:
             return own, values
         rows = nodes.locate(table, table.roles["node"])

@@ -17,6 +17,7 @@ from dcgc_jax.storage.arrays import check_range
 from dcgc_jax.validation.ids import is_integer, key, whole
 
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[.,]000")
+_BITS = {"false": "0", "no": "0", "true": "1", "yes": "1"}
 _SCORE_PREFIX = re.compile(r"^(logit|score|p|prob|proba|probability|pred)s?[_. ](?=.)")
 
 
@@ -118,7 +119,7 @@ class Names:
             if numbered.keys() == set(map(str, range(len(self)))):
                 found = numbered | found
             if found.keys() >= {"0", "1"} and len(self) == 2:
-                found = {"false": found["0"], "true": found["1"]} | found
+                found = {word: found[bit] for word, bit in _BITS.items()} | found
         return found
 
 
