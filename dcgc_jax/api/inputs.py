@@ -23,7 +23,7 @@ from dcgc_jax.data.tables.table import Columns, option
 from dcgc_jax.errors import InputError
 from dcgc_jax.interop.named import by_rows
 from dcgc_jax.validation import arrays as plain
-from dcgc_jax.validation.alignment import Named, as_ids, by_table, is_shuffled, lists_nodes
+from dcgc_jax.validation.alignment import Named, as_ids, by_table, ids_of, is_shuffled, lists_nodes
 from dcgc_jax.validation.arrays import as_numbers, count_rows, is_instance, to_host
 from dcgc_jax.validation.ids import as_names
 from dcgc_jax.validation.scores import improper_rows, log_probabilities
@@ -101,7 +101,8 @@ def read_truth(result: Any, labels: Any, mask: Any, groups: Any) -> tuple[Any, A
     if result._rows is not None:
         whole = count_rows(given.logits)
         for name, value in arrays.items():
-            if count_rows(value) == whole != len(result._rows) and _is_plain(name, value):
+            by_row = _is_plain(name, value) or (name == "groups" and ids_of(value) is None)
+            if count_rows(value) == whole != len(result._rows) and by_row:
                 arrays[name] = plain.as_entries(name, value)[rows]
     if "labels" in _align(own, arrays, True):
         table = _label_table(given, labels, result.task, False)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from dcgc_jax import CalibrationWarning, InputError, calibrate, calibrate_links, load_calibrator
+from dcgc_jax.api.inputs import read_truth
 from tests.api.worlds import KINDS, apply_links, as_tables, fit, fit_links, link_world, world
 
 pytestmark = pytest.mark.filterwarnings("error::dcgc_jax.CalibrationWarning")
@@ -181,3 +182,9 @@ def test_numbered_classes_in_another_order(then, now):
     with pytest.warns(match="columns by name") if now < then else nullcontext():
         frame = result.calibrator.apply(W.graph, logits=scores[now]).to_frame()
     pd.testing.assert_frame_equal(frame, result.to_frame(), check_like=True, atol=1e-4)
+
+
+def test_groups_of_text_for_all_rows_beside_some_nodes():
+    fitted, groups = calibrate(**TABLES, method="ts").calibrator, np.resize(["a", "b"], 900)
+    some = fitted.apply(**TABLES, nodes=[IDS[9], IDS[6]])
+    assert list(read_truth(some, None, None, groups)[2]) == ["b", "a"]
