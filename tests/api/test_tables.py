@@ -126,11 +126,13 @@ def test_links(text):
     pairs = pairs.assign(score=w.logits, label=w.labels, split=np.where(w.val, "val", "test"))
     z = pd.DataFrame(w.z, ids)[::-1]
     for ours, theirs in ((z, w.z), (None, None)):
-        result = calibrate_links(edges, pl.from_pandas(pairs), embeddings=ours)
+        with pytest.warns(match="a node with no edge") if ours is None else nullcontext():
+            result = calibrate_links(edges, pl.from_pandas(pairs), embeddings=ours)
         expected = apply_links(fit_links(w, embeddings=theirs).calibrator, w).probs
         np.testing.assert_allclose(result.probs, expected, atol=1e-3)
     assert result.to_frame()[["source", "target"]].rows() == list(map(tuple, ids[w.pairs.T]))
-    out = result.calibrator.apply(edges, pairs=ids[w.pairs], logits=w.logits)
+    with pytest.warns(CalibrationWarning, match="4 pairs name a node with no edge"):
+        out = result.calibrator.apply(edges, pairs=ids[w.pairs], logits=w.logits)
     np.testing.assert_allclose(out.probs, expected, atol=1e-3)
     with pytest.raises(InputError, match=f"embeddings lacks a node: unknown node '{ids[0]}'"):
         calibrate_links(edges, pairs, embeddings=z[:-1])
