@@ -16,6 +16,7 @@ from dcgc_jax.api.serving import Call, applied, updated
 from dcgc_jax.api.storage import read_calibrator, write_calibrator
 from dcgc_jax.api.subject import make_subject
 from dcgc_jax.calibrators import Calibrator, get_calibrator
+from dcgc_jax.calibrators.auto.state import AutoState
 from dcgc_jax.data.tables.sources import file_format
 from dcgc_jax.errors import InputError, noting_warnings, warn
 from dcgc_jax.interop.typed import is_typed
@@ -201,6 +202,9 @@ class FittedCalibrator:
             features=given.arrays["features"],
             node_type=record.node_type if is_typed(given.graph) else None,
         )
+        if subject.kind == "typed" and isinstance(self.state, AutoState):
+            used = frozenset(id.partition(":")[2] for id in self.state.weights)
+            subject = replace(subject, rows=replace(subject.rows, fitted=used))
         return Call(given, fitting_subject(record, self._calibrator, subject), ids, order)
 
     def _read_pairs(

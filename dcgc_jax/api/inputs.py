@@ -60,6 +60,8 @@ def read_inputs(
         raise InputError(f"{option(own)} names a column, but labels is no table with it")
     if "features" in tables:
         given.arrays["features"] = feature_table(arrays["features"], given.nodes, columns)[1]
+    elif hasattr(arrays.get("features"), "columns"):
+        _refuse_hidden_ids(arrays["features"], given.node_ids)
     if "graph" in tables:
         edges = edge_table(graph, given.nodes, columns, node_type=node_type)
         given.graph = edge_graph(edges, bool(reading.undirected))
@@ -140,6 +142,15 @@ def listed_ids(node_ids: Any, count: int | None) -> list[Any]:
     ids = [name.item() if hasattr(name, "item") else name for name in values]
     as_names("node_ids", ids, count or len(ids))
     return ids
+
+
+def _refuse_hidden_ids(features: Any, ids: list[Any] | None) -> None:
+    """Such a column would be taken for a feature, and the rows would go by position."""
+    names = list(getattr(features, "column_names", features.columns))
+    wanted = set(ids or range(count_rows(features) or 0))
+    for name in names if len(wanted) > 20 else ():
+        if (own := np.asarray(features[name])).dtype.kind in "iu" and set(own.flat) == wanted:
+            raise InputError(f"features: column {name!r} holds the nodes' ids; name it 'node'")
 
 
 def _label_table(given: Given, source: Any, task: str | None, fit: bool) -> Labels:

@@ -28,6 +28,7 @@ class Typed:
     node_type: str
     relations: dict[Triple, Relation]
     counts: dict[str, int]
+    fitted: frozenset[str] = frozenset()  # ties that a fit has used, and that stay however large
 
     @property
     def offers(self) -> frozenset[str]:
@@ -68,8 +69,9 @@ class Typed:
                 if end != self.node_type:
                     second = self._matrix(*onward)  # type: ignore[arg-type]
                     size = np.diff(second.indptr)[first.indices].sum(dtype=np.int64)
-                    if size <= _MAX_GROWTH * (first.nnz + second.nnz):
-                        ties[f"{name}, {further}"] = first @ second
+                    path = f"{name}, {further}"
+                    if path in self.fitted or size <= _MAX_GROWTH * (first.nnz + second.nnz):
+                        ties[path] = first @ second
         return ties
 
     def degrees(self) -> np.ndarray:

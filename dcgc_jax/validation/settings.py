@@ -34,7 +34,8 @@ def check_count(name: str, value: int) -> int:
 def check_share(name: str, value: float) -> float:
     """A static number strictly between 0 and 1."""
     if not isinstance(value, numbers.Real) or not 0 < value < 1:
-        raise InputError(f"{name} must be a Python number between 0 and 1, got {value!r}")
+        kind = "number" if isinstance(value, numbers.Real) else "Python number"
+        raise InputError(f"{name} must be a {kind} between 0 and 1, got {value!r}")
     return float(value)
 
 

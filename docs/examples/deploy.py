@@ -15,13 +15,13 @@ def world(n: int, shares: list[float]) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 # Fit on the first 3,000 nodes, and save.
-edges, labels, logits = world(3600, [0.4, 0.3, 0.3])
+edges, labels, logits = world(3300, [0.4, 0.3, 0.3])
 early = edges[:, edges.max(0) < 3000]
 result = calibrate(early, labels[:3000], np.arange(600), logits=logits[:3000])
 result.calibrator.save("calibrator.npz")
 
 # The graph has grown. Score its new nodes alone.
-fitted, new = load_calibrator("calibrator.npz"), np.arange(3000, 3600)
+fitted, new = load_calibrator("calibrator.npz"), np.arange(3000, 3300)
 out = fitted.apply(edges, logits=logits, nodes=new)
 print(f"grown: shifted={out.drift.shifted}, NLL {nll(out.probs, labels[new]):.3f}")
 

@@ -135,12 +135,21 @@ def test_a_graph_that_lost_edges_and_a_retrained_model_still_qualify():
     (w, result), rng = fitted(), np.random.default_rng(0)
     edges = w.graph[:, rng.random(w.graph.shape[1]) < 0.85]
     logits = w.logits + rng.normal(size=(900, 3))
-    out, refit = (
-        quietly(result.calibrator.apply, edges, logits=logits),
-        fit(w, graph=edges, logits=logits),
+    out, blind = (
+        quietly(result.calibrator.apply, edges, logits=logits, labels=known)
+        for known in (None, np.full(900, -1))
     )
     assert "cannot be found" not in out.drift.summary
-    assert loss(out.probs, w.labels, w.test) < 1.2 * loss(refit.probs, w.labels, w.test)
+    assert loss(out.probs, w.labels, w.test) < 0.9 * loss(blind.probs, w.labels, w.test)
+
+
+def test_a_path_of_two_relations_stays_when_it_grows_dense():
+    w, result = fitted("typed")
+    everywhere = np.argwhere(np.ones((180, 60))).T
+    grown = w.graph | {("author", "at", "lab"): everywhere}
+    assert any("author at lab" in id for id in result.calibrator.state.weights)
+    out = quietly(result.calibrator.apply, grown, logits=w.logits)
+    assert loss(out.probs, w.labels, w.test) < loss(w.raw, w.labels, w.test)
 
 
 def test_rows_that_slipped_by_one_lose_their_labels():

@@ -200,7 +200,7 @@ REFUSED = {
     r"model\(ones\)\[200, 0\] is nan": lambda c: {"model": lambda w: with_nan(c.logits)},
     r"probabilities=True, but logits holds": lambda c: {"probabilities": True},
     "retrain needs train_mask": lambda c: {"retrain": print, "train_mask": None},
-    "graph must come from make_graph": lambda c: {"graph": "cora"},
+    "graph must come from make_graph": lambda c: {"graph": object()},
     "out of range": lambda c: {"graph": np.array([[0, 1, 2], [1, 2, 240]])},
 }
 

@@ -190,3 +190,9 @@ def test_groups_of_text_for_all_rows_beside_some_nodes():
     fitted, groups = calibrate(**TABLES, method="ts").calibrator, np.resize(["a", "b"], 900)
     some = fitted.apply(**TABLES, nodes=[IDS[9], IDS[6]])
     assert list(read_truth(some, None, None, groups)[2]) == ["b", "a"]
+
+
+def test_features_whose_ids_have_another_name():
+    features = pd.DataFrame(W.features).add_prefix("x").assign(user=np.arange(900))[::-1]
+    with pytest.raises(InputError, match="column 'user' holds the nodes' ids"):
+        fit(W, features=features.reset_index(drop=True))

@@ -50,7 +50,9 @@ class Columns(NamedTuple):
     inherited: Collection[str] = ()
 
     def of(self, role: str) -> str | None:
-        """The name of a role's column. That of a link model's logit is the first of `scores`."""
+        """The name of a role's column. `scores` names a link model's logit."""
+        if role == "logit" and len(self.scores or ()) > 1:
+            raise InputError(f"a pair has one logit, so {option(role)} must name one column")
         return self.scores[0] if role == "logit" and self.scores else getattr(self, role, None)
 
     def demands(self, role: str) -> bool:
