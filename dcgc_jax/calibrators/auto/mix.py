@@ -24,6 +24,7 @@ PRIORS = (
     (0.5, 0.5, 2),
 )
 _SHARPNESS = 0.3  # a prior's share is proportional to exp(−this · summed held-out NLL)
+_FEW = 40  # with fewer labels, cross-validation can mislead, so the plain scaler keeps a share
 _ODDS_REVERSED = 0.02  # before any label, that the predicting views together point the wrong way
 _DEVIATIONS = np.linspace(-5, 5, 101, dtype=np.float32)
 
@@ -92,7 +93,9 @@ def fit_mix(target: Target, design: Design, priors: Priors) -> Mix:
     fits, parts = scan(one_round, starts, (xp.asarray(rounds), xp.asarray(used)))[1]
     unseen = parts.sum(0) + offset
     errors = target.loss(unseen, labels).sum(1)
-    shares = softmax(-_SHARPNESS * errors)
+    count = (labels >= 0).sum(dtype=np.float32)
+    kept = xp.maximum(1 - count / _FEW, 0)
+    shares = (1 - kept) * softmax(-_SHARPNESS * errors) + kept * (np.arange(len(errors)) == 0)
     mixed = target.loss(xp.tensordot(shares, unseen, 1), labels).sum()
-    gain = (errors[0] - mixed) / (labels >= 0).sum(dtype=np.float32)
+    gain = (errors[0] - mixed) / count
     return Mix(shares @ fits[len(columns) - 1], gain, None if near is None else shares @ fits[-1])

@@ -27,7 +27,8 @@ class Kernel(NamedTuple):
     linear: bool = False  # ⟨x, y⟩; otherwise exp(⟨x, y⟩ − 1), a Gaussian on unit vectors
 
     def between(self, x: Array, anchors: Array) -> Array:
-        inner = (x @ anchors.T).toarray() if issparse(x) else x @ anchors.T
+        # The inverse of a matrix with exact zeros decays into subnormal numbers, which are slow.
+        inner = (x @ anchors.T).toarray() + 1e-8 if issparse(x) else x @ anchors.T
         return inner if self.linear else namespace(x).exp(inner - 1)
 
     def predict(self, x: Array, anchors: Array, dual: Array) -> Array:
