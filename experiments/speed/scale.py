@@ -1,6 +1,7 @@
 """Time per epoch and peak memory on large synthetic graphs, each in a fresh process."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 from measuring import machine, run_process
@@ -22,17 +23,18 @@ SHAPES = {
 }
 
 
-def measure(name: str, epochs: int, memory: float) -> list[Entry]:
+def measure(name: str, epochs: int, memory: float, checkout: Path | None) -> list[Entry]:
     n_node, degree, n_feature, n_class, methods = SHAPES[name]
     options: dict[str, Any] = {"methods": methods, "splits": 1, "runs": 1, "fit_epochs": epochs}
     options |= {"recipe_options": {"epochs": epochs}, "memory": memory}
     options["shape"] = {"n_node": n_node, "n_class": n_class, "n_feature": n_feature}
     options["shape"]["mean_degree"] = degree
-    run = run_process("speed_ours.py", json.dumps(options))
+    run = run_process("speed_ours.py", json.dumps(options), checkout=checkout)
     cell = run.report
     fits = {method: own["seconds"] for method, own in cell["methods"].items()}
     looped = cell["training_seconds"]["backbone"], fits["dcgc-no-h+ts"], fits["gats"]
-    row: list[Entry] = [name, f"{cell['nodes']:,}", f"{cell['edges']:,}"]
+    label = f"{name}, baseline" if checkout else name
+    row: list[Entry] = [label, f"{cell['nodes']:,}", f"{cell['edges']:,}"]
     row += [Value(seconds / epochs, decimals=3) for seconds in looped]
     row += [Value(fits["dcgc+ts"] - fits["dcgc-no-h+ts"], decimals=1)]
     return [*row, Value(fits["auto"], decimals=0) if "auto" in fits else None, Value(run.gib)]
@@ -44,13 +46,15 @@ def scale(
     ] = "small,denser,larger,arxiv",
     epochs: Annotated[int, Option(help="For the backbone and for each calibrator.")] = 5,
     memory: Annotated[float, Option(help="The budget in GiB.")] = 16,
+    baseline: Annotated[Path | None, Option(help="Another checkout, to run as well.")] = None,
 ) -> None:
     """Print a row per shape. An epoch's time includes its share of the fit's set-up."""
     if unknown := [name for name in shape.split(",") if name not in SHAPES]:
         raise InputError(f"unknown shape {unknown[0]!r}; choose from {', '.join(SHAPES)}")
     headings = ["Shape", "Nodes", "Edges", "GCN epoch", "Edge MLP epoch", "GATS epoch"]
     headings += ["α × β search", "auto", "Peak GiB"]
-    rows = [measure(name, epochs, memory) for name in shape.split(",")]
+    sides = [None, baseline] if baseline else [None]
+    rows = [measure(name, epochs, memory, own) for name in shape.split(",") for own in sides]
     echo(Table(f"Seconds, {epochs} epochs ({machine()})", headings, rows).markdown(), nl=False)
 
 
