@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from scipy.stats import binom
 
 from dcgc_jax.display.text import printable
 
@@ -86,6 +85,8 @@ def plot_reliability(
     if isinstance(bins, Mapping) and "low" in bins:
         low, high = (end[filled] for end in columns(bins, "low", "high"))
     else:
+        from scipy.stats import binom  # slow to import
+
         low, high = (end / n for end in binom.interval(0.95, n, x))
     band = ax.fill_between(x, low, high, color=PALE, linewidth=0, zorder=0.5)
     ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)

@@ -1,7 +1,6 @@
 """The bins of reliability diagrams."""
 
 import numpy as np
-from scipy.stats import binom
 
 from dcgc_jax.evaluation.layout import Bin
 from dcgc_jax.evaluation.sample import Forecasts
@@ -44,6 +43,8 @@ def _bins(own: Forecasts, index: np.ndarray, n_bins: int) -> list[Bin]:
     # The band is a range of hits in the sample. Weights change their odds by a fixed factor.
     c = confidence.clip(1e-15, 1 - 1e-15)
     factor = c * (1 - chance) / ((1 - c) * chance)
+    from scipy.stats import binom  # slow to import
+
     low, high = (factor * k / (factor * k + (n - k)) for k in binom.interval(0.95, n, chance))
     columns = np.stack([confidence, accuracy, low, high], axis=1).tolist()
     return [

@@ -27,8 +27,8 @@ class Backbone:
         self.ts = self.methods["ts"]
         self.ablations = [cell["diagnostics"].get("auto-ablation") for cell in self.cells]
 
-    def variant(self, name: str) -> Scores:
-        per_graph = (enumerate(own["variants"][name]) for own in self.ablations)
+    def variant(self, name: str, diagnostic: str = "auto-ablation") -> Scores:
+        per_graph = (enumerate(c["diagnostics"][diagnostic]["variants"][name]) for c in self.cells)
         return _scores([[{"split": i, **scores} for i, scores in own] for own in per_graph])
 
     def nll_change(self, scores: Scores) -> np.ndarray:
@@ -87,13 +87,18 @@ def by_method(backbone: Backbone) -> Table:
     return Table(f"Every method against exact TS, {backbone.model}", headings, rows, "")
 
 
-def ablations(backbones: list[Backbone]) -> Table:
-    rows: list[list[Entry]] = [
-        [name, *(entry for b in backbones for entry in b.against_ts(b.variant(name))[:2])]
-        for name in backbones[0].ablations[0]["variants"]
-    ]
+def variants(backbones: list[Backbone], diagnostic: str, title: str) -> Table:
+    found = {
+        name: [b.against_ts(b.variant(name, diagnostic)) for b in backbones]
+        for name in backbones[0].cells[0]["diagnostics"][diagnostic]["variants"]
+    }
+    if diagnostic == "quick-start":
+        found["Also the model and retraining"] = [
+            b.against_ts(b.methods["auto"]) for b in backbones
+        ]
+    rows: list[list[Entry]] = [[k, *(x for own in v for x in own[:2])] for k, v in found.items()]
     columns = (f"{b.model}: Δ {what} %" for b in backbones for what in ("NLL", "excess"))
-    return Table("auto with ingredients left out, against TS", ["Variant", *columns], rows, "")
+    return Table(f"auto {title}, against TS", ["Variant", *columns], rows, "")
 
 
 def cost(backbones: list[Backbone]) -> Table:
@@ -110,7 +115,11 @@ def tables(results: Results) -> list[Table]:
     try:
         backbones = [Backbone(results, model) for model in results["config"]["models"]]
         each = [make(backbone) for make in (by_graph, by_method) for backbone in backbones]
-        ablated = all(own for backbone in backbones for own in backbone.ablations)
-        return [*each, ablations(backbones), cost(backbones)] if ablated else each
+        if all("quick-start" in cell["diagnostics"] for b in backbones for cell in b.cells):
+            each.append(variants(backbones, "quick-start", "by what it is given"))
+        if all(own for backbone in backbones for own in backbone.ablations):
+            title = "with ingredients left out"
+            each += [variants(backbones, "auto-ablation", title), cost(backbones)]
+        return each
     except (KeyError, IndexError, TypeError) as error:
         raise InputError(f"these are not the results of auto.py: they lack {error}") from error
