@@ -43,8 +43,10 @@ def views_for(problem: Problem, without: tuple[str, ...] = ()) -> list[View]:
     # A training row's neighbours show what the frozen model learnt from that row's own label.
     given |= set() if problem.folds else {"one-model"}
     offered = (problem.rows.offers | given | {problem.target.name}) - set(without)
+    # Views stay within two hops so that a few rows are cheap to score, but a model reads them all.
+    offered |= set() if "model" in offered else {"no-model"}
     views: list[View] = []
     for view in VIEWS.values():
-        if offered.issuperset(view.needs) and not view.retired and view.id not in without:
+        if offered.issuperset(view.needs) and view.id not in without:
             views += map(view.variant, view.variants(problem)) if view.variants else [view]
     return views

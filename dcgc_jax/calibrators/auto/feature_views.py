@@ -47,15 +47,15 @@ def _view(id: str, description: str, kernel: Kernel, *needs: str, **more: Any) -
     return regression_view(f"features.{id}", description, kernel, "features", *needs, **more)
 
 
-def _diffused_view(steps: int, **more: Any) -> View:
+def _diffused_view(steps: int, need: str) -> View:
     kernel = Kernel(lambda scene: _diffused(scene, steps), 1.0)
-    return _view(f"diffused-{steps}", "diffused features", kernel, "nodes", hops=steps, **more)
+    return _view(f"diffused-{steps}", "diffused features", kernel, "nodes", need, hops=steps)
 
 
 VIEWS = (
     _view("own", "own features", Kernel(_own, 0.5)),
     _view("local", "local features", Kernel(_local, 0.5), "nodes", hops=1),
-    _diffused_view(2),
-    _diffused_view(6, retired=True),
+    _diffused_view(2, "no-model"),
+    _diffused_view(6, "model"),
     _view("linear", "linear in features", Kernel(_linear, 2.0, linear=True), hops=1),
 )

@@ -5,7 +5,6 @@ nodes spreads its labels apart from the others, and a node adds up every group b
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,30 +68,38 @@ def _errors(scene: Scene, labels: Array) -> Array:
     return scene.neighbours.mean(scene.neighbours.mean(errors))
 
 
-_of_nodes = partial(label_view, needs=("nodes", "labels"))
+_NEEDS = "nodes", "labels"
 
 
-def _diffused(steps: int, **more: Any) -> View:
-    return _of_nodes(
+def _diffused(steps: int, need: str) -> View:
+    return label_view(
         f"labels.diffused-{steps}",
         "diffused labels",
         lambda scene, labels: scene.neighbours.diffuse(labels, steps),
         as_log_shares,
         hops=steps,
         predicts=True,
-        **more,
+        needs=(*_NEEDS, need),
     )
 
 
 VIEWS = (
-    _of_nodes(
+    label_view(
         "labels.near",
         "neighbours' labels",
         lambda scene, labels: scene.neighbours.mean(labels),
         as_shares,
         hops=1,
+        needs=_NEEDS,
     ),
-    _of_nodes("labels.errors", "errors two hops away", _errors, as_shares, hops=2),
-    _diffused(2),
-    _diffused(8, retired=True),
+    label_view(
+        "labels.errors",
+        "errors two hops away",
+        _errors,
+        as_shares,
+        hops=2,
+        needs=(*_NEEDS, "no-model"),
+    ),
+    _diffused(2, "no-model"),
+    _diffused(8, "model")._replace(near=False),
 )

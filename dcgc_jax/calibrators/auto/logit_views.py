@@ -1,7 +1,6 @@
 """Views of the model's output alone: a row's logits, and those around it."""
 
 from collections.abc import Callable
-from typing import Any
 
 from dcgc_jax.calibrators.auto.view import View
 from dcgc_jax.calibrators.scene import Scene, shared, soft_predictions, unit_logits
@@ -48,13 +47,13 @@ def surrounding_predictions(scene: Scene) -> Array:
     return xp.concatenate([*parts, size, xp.ones_like(size)], axis=1)
 
 
-def _diffused(steps: int, **more: Any) -> View:
+def _diffused(steps: int, need: str) -> View:
     def scores(scene: Scene) -> Array:
         far = scene.neighbours.diffuse(soft_predictions(scene), steps)
         return log_shares(scene, far / last_sum(far), 0.02)
 
     id = f"predictions.diffused-{steps}"
-    return View(id, "diffused predictions", scores, ("nodes",), steps, predicts=True, **more)
+    return View(id, "diffused predictions", scores, ("nodes", need), steps, predicts=True)
 
 
 VIEWS = (
@@ -85,9 +84,9 @@ VIEWS = (
         "predictions.further",
         "predictions two hops away",
         lambda scene: log_shares(scene, _further(scene), 0.05),
-        ("nodes",),
+        ("nodes", "no-model"),
         hops=2,
     ),
-    _diffused(2),
-    _diffused(10, retired=True),
+    _diffused(2, "no-model"),
+    _diffused(10, "model"),
 )

@@ -11,7 +11,7 @@ class View(NamedTuple):
     """One way of scoring every row. No row's scores depend on its own label.
 
     A saved calibrator holds a weight for the `id`, so what an id computes never changes. A better
-    version gets a new id, and the old one is `retired`.
+    version gets a new id.
 
     Attributes:
         id: Names it in files.
@@ -19,7 +19,8 @@ class View(NamedTuple):
         scores: `scene → [N, K]`. What it pools over rows goes through `scene.frozen`, so the same
             function fits its statistics and applies them.
         needs: What the problem must offer: `model`, `features`, `eager` (NumPy's arrays),
-            `one-model` (no cross-fitting), a target's name, or something in its rows' `offers`.
+            `no-model`, `one-model` (no cross-fitting), a target's name, or something in its rows'
+            `offers`.
         hops: How far from a row it reads the graph, beside what the model reads.
         predicts: It is a prediction in its own right; otherwise a correction.
         by_round: For a view of labels, `scene → [N_FOLD + 1, n, K]`: its scores on the sample,
@@ -27,7 +28,6 @@ class View(NamedTuple):
         variants: For a family such as one view per relation, their names in a problem. Each has
             the id `id:name`, and the functions take the name as a second argument.
         near: It has nothing to say of a row with no label near.
-        retired: It serves old files, and new fits leave it out.
     """
 
     id: str
@@ -39,7 +39,6 @@ class View(NamedTuple):
     by_round: Callable[..., Array] | None = None
     variants: Callable[[Problem], Iterable[str]] | None = None
     near: bool = False
-    retired: bool = False
 
     def variant(self, name: str) -> "View":
         """The member of a family."""

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from dcgc_jax.calibrators import make_problem
 from dcgc_jax.calibrators.auto import sample as sampling
-from dcgc_jax.calibrators.auto.catalogue import VIEWS, views_for
+from dcgc_jax.calibrators.auto.catalogue import views_for
 from dcgc_jax.calibrators.auto.embedding import embedding
 from dcgc_jax.calibrators.auto.regression import regress
 from dcgc_jax.calibrators.auto.sample import N_FOLD, draw_sample
@@ -40,10 +40,9 @@ def problem(traced):
 
 
 def views(problem):
-    """The scores of every view that the problem allows, retired ones too, and those by round."""
+    """The scores of every view that the problem allows with its model or without, and those by round."""
     scene = Scene(problem, {"logits.spread": np.float32(2)})
-    own = {view.id: view for view in views_for(problem)}
-    own |= {id: view for id, view in VIEWS.items() if view.retired}
+    own = {view.id: view for view in views_for(problem) + views_for(problem, ("model",))}
     rounds = {id: view.by_round(scene) for id, view in own.items() if view.by_round}
     return {id: view.scores(scene) for id, view in own.items()}, rounds
 
