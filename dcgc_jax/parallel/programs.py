@@ -18,9 +18,18 @@ import jax
 _MAPS, _MAP_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _CROWDED = 0.7
 _CAPACITY = 256
+# These releases hand sums on a CPU to YNNPACK, which gets some wrong in silence: for one,
+# x − (p · x).sum(−1) where p is broadcast. It keeps the matrix products alone.
+_SOUND = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+_FAULTY = (0, 10, 2) <= jax.__version_info__ < (0, 12)
 
 _store: dict[Hashable, Any] = {}  # the least recently used first
 _lock = threading.Lock()
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a whole program, which no other may call. `options` go to the compiler."""
+    return jax.jit(function, compiler_options=(_SOUND if _FAULTY else {}) | options or None)
 
 
 class compiled:
@@ -47,7 +56,7 @@ class compiled:
             if (jitted := _store.pop(key, None)) is None:
                 _drop_oldest()
                 own = partial(self._function, *self._static)
-                jitted = jax.jit(own, compiler_options=self._options or None)
+                jitted = jit(own, **self._options)
             _store[key] = jitted
         return jitted
 

@@ -60,3 +60,13 @@ def test_a_label_without_a_positive_gets_a_small_finite_probability():
     labels = np.stack([logits[:, 0] + normal(1, 200) > 0, np.zeros(200)], axis=1).astype(int)
     probs = expit(fit_platt(SIGMOID, logits, labels, np.float32(0))(logits))
     assert 1e-4 < probs[:, 1].mean() < 2 / 200
+
+
+@pytest.mark.optimised
+def test_a_compiled_fit_of_real_size_is_the_eager_one():
+    design, start = normal(0, 17, 420, 7), np.zeros(24, np.float32)
+    labels = (design[:4].sum(0) + np.random.default_rng(1).gumbel(size=(420, 7))).argmax(1)
+    model = Linear(design, np.float32(0), np.ones(7, np.float32))
+    given = SOFTMAX, model, labels, np.eye(24, dtype=np.float32), start
+    for got, expected in zip(jax.jit(newton)(*given), newton(*given), strict=True):
+        np.testing.assert_allclose(got, expected, atol=0.02)

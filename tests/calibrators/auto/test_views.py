@@ -40,7 +40,7 @@ def problem(traced):
 
 
 def views(problem):
-    """The scores of every view that the problem allows with its model or without, and those by round."""
+    """The scores of every view, with the model or without, and those by round."""
     scene = Scene(problem, {"logits.spread": np.float32(2)})
     own = {view.id: view for view in views_for(problem) + views_for(problem, ("model",))}
     rounds = {id: view.by_round(scene) for id, view in own.items() if view.by_round}
