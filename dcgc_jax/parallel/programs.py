@@ -42,21 +42,23 @@ class compiled:
         self._function, self._static, self._options = function, static, options
 
     def __call__(self, *args: Any) -> Any:
-        return self._jitted(args)(*args)
+        # Inside a caller's `grad` or `jit`, which stages even a constant, JAX allows no options.
+        leaves = jax.tree.leaves((args, jax.device_put(0)))
+        return self._jitted(args, any(isinstance(x, jax.core.Tracer) for x in leaves))(*args)
 
     def executable(self, *args: Any) -> jax.stages.Compiled:
         """The program for arguments of these shapes, compiled but not run."""
         return self._jitted(args).lower(*args).compile()
 
-    def _jitted(self, args: tuple) -> Any:
+    def _jitted(self, args: tuple, nested: bool = False) -> Any:
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
-        key = self._function, self._static, tuple(self._options.items()), structure, shapes
+        key = self._function, self._static, tuple(self._options.items()), structure, shapes, nested
         with _lock:
             if (jitted := _store.pop(key, None)) is None:
                 _drop_oldest()
                 own = partial(self._function, *self._static)
-                jitted = jit(own, **self._options)
+                jitted = jax.jit(own) if nested else jit(own, **self._options)
             _store[key] = jitted
         return jitted
 

@@ -57,3 +57,10 @@ def test_a_large_sum_of_broadcast_products_is_right():
         return x - (p * x).sum(-1, keepdims=True)
 
     np.testing.assert_allclose(compiled(deviation)(p, x), deviation(p, x), atol=1e-4)
+
+
+def test_a_program_runs_inside_a_callers_transformations():
+    square = compiled(jax.numpy.square)
+    assert square(3.0) == 9
+    assert jax.grad(square)(3.0) == 6
+    assert jax.jit(lambda x: x + square(3.0))(1.0) == 10
