@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from jax import lax
 
 from dcgc_jax.calibrators.base import Problem, Weighter, fold_of, stored_as
 from dcgc_jax.calibrators.learnt import fan_in_uniform
@@ -62,7 +63,8 @@ class EdgeMLP(nn.Module):
         width = 4 * n_class
         kernel = self.param("kernel", fan_in_uniform, (2 * n_class, width))
         variance = jnp.maximum((kernel * (moments.covariance @ kernel)).sum(0), 0)
-        kernel *= self.param("scale", nn.initializers.ones, (width,)) / jnp.sqrt(variance + 1e-5)
+        # XLA rewrites a division by a root only outside a gradient, and would then run all twice.
+        kernel *= self.param("scale", nn.initializers.ones, (width,)) * lax.rsqrt(variance + 1e-5)
         offset = self.param("offset", nn.initializers.zeros, (width,)) - moments.mean @ kernel
         last = nn.initializers.zeros if self.neutral else fan_in_uniform
         readout = self.param("readout", last, (width, 1))[:, 0]

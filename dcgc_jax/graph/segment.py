@@ -1,5 +1,7 @@
 """Reductions over a node's edges, and over all edges."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import jraph
@@ -7,7 +9,8 @@ import jraph
 from dcgc_jax.errors import InputError
 from dcgc_jax.graph.build import EdgeIndex, Graph, num_nodes
 from dcgc_jax.kernels import Csr, Matrix, Sparsity, matmul, take, with_values
-from dcgc_jax.kernels.shards import is_divided, max_over_devices, sum_over_devices
+from dcgc_jax.kernels.shards import is_divided, max_over_devices, sum_over_devices, varying_like
+from dcgc_jax.kernels.sparsity import gather
 
 
 def aggregate(graph: Graph, weights: jax.Array, x: jax.Array) -> jax.Array:
@@ -52,13 +55,24 @@ def _real(graph: Graph, values: jax.Array) -> jax.Array:
     return jnp.where(jnp.arange(len(values)) < graph.n_edge[0], values, 0)
 
 
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _sum_by_node(n_node: int, values: jax.Array, nodes: jax.Array) -> jax.Array:
+    return jraph.segment_sum(values, nodes, n_node)
+
+
+# Left to itself, XLA works out a node's gradient again for each of its edges.
+_sum_by_node.defvjp(
+    lambda n_node, values, nodes: (_sum_by_node.fun(n_node, values, nodes), nodes),
+    lambda _, nodes, g: (gather(g, nodes), None),
+)
+
+
 def in_degree(graph: Graph, weights: jax.Array | None = None) -> jax.Array:
     """[N]: the sum of each node's incoming `weights`, or its count of incoming edges."""
     if weights is None:
         return graph.globals.in_degree
-    return sum_over_devices(
-        jraph.segment_sum(_real(graph, weights), graph.receivers, num_nodes(graph))
-    )
+    weights, receivers = varying_like(*[(_real(graph, weights), graph.receivers)] * 2)
+    return sum_over_devices(_sum_by_node(num_nodes(graph), weights, receivers))
 
 
 def out_degree(graph: Graph) -> jax.Array:

@@ -69,7 +69,8 @@ def pair_scores(
 ) -> jax.Array:
     """[E]: ⟨readout, dropout(relu(a[sender] + b[receiver]))⟩, for `a` and `b` of shape [N, H]."""
     chex.assert_shape(readout, a.shape[1:])
-    seed, rate = (np.uint32(0), 0.0) if seed is None else (seed, rate)  # type: ignore[assignment]
+    if seed is None or rate == 0:  # then a fit's loss and its stopping score share one call
+        seed, rate = jnp.uint32(0), 0.0
     numbers = seed, threshold_of(rate), first_edge(senders), np.uint32(a.shape[1])
     noise = jnp.stack(varying_like(numbers, numbers))
     pairs = _Pairs.of(widen(a), senders, widen(b), receivers)

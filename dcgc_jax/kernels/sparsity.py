@@ -37,10 +37,19 @@ class Csr(NamedTuple):
 
     def sort(self, values: jax.Array) -> jax.Array:
         """[M]: `values[origin]`, with zeros on padding."""
-        if values.shape[0] == 0:
-            return jnp.zeros(self.origin.shape, values.dtype)
-        at = jnp.asarray(values).at[self.origin]
-        return at.get(mode="fill", fill_value=0, wrap_negative_indices=False)
+        return gather(jnp.asarray(values), self.origin)
+
+
+def gather(values: jax.Array, origin: jax.Array) -> jax.Array:
+    """`values[origin]` for vectors, with 0 where `origin` is out of range. `values` is computed
+    first: XLA's own gather would take in its formula, and run that for each position."""
+    return run(_gather, origin, values, shapes=[origin.shape], dtype=values.dtype)[0]
+
+
+def _gather(origin: jax.Array, values: jax.Array, _: Any) -> list[jax.Array]:
+    if values.shape[0] == 0:
+        return [jnp.zeros(origin.shape, values.dtype)]
+    return [values.at[origin].get(mode="fill", fill_value=0, wrap_negative_indices=False)]
 
 
 def _list_rows(csr: Csr, _: Any) -> list[jax.Array]:

@@ -23,8 +23,9 @@ SHAPES = {
 }
 
 
-def measure(name: str, epochs: int, memory: float, checkout: Path | None) -> list[Entry]:
+def measure(name: str, epochs: int, memory: float, fit: bool, checkout: Path | None) -> list[Entry]:
     n_node, degree, n_feature, n_class, methods = SHAPES[name]
+    methods = methods if fit else ("uncalibrated",)
     options: dict[str, Any] = {"methods": methods, "splits": 1, "runs": 1, "fit_epochs": epochs}
     options |= {"recipe_options": {"epochs": epochs}, "memory": memory}
     options["shape"] = {"n_node": n_node, "n_class": n_class, "n_feature": n_feature}
@@ -32,10 +33,12 @@ def measure(name: str, epochs: int, memory: float, checkout: Path | None) -> lis
     run = run_process("speed_ours.py", json.dumps(options), checkout=checkout)
     cell = run.report
     fits = {method: own["seconds"] for method, own in cell["methods"].items()}
-    looped = cell["training_seconds"]["backbone"], fits["dcgc-no-h+ts"], fits["gats"]
     label = f"{name}, baseline" if checkout else name
     row: list[Entry] = [label, f"{cell['nodes']:,}", f"{cell['edges']:,}"]
-    row += [Value(seconds / epochs, decimals=3) for seconds in looped]
+    row += [Value(cell["training_seconds"]["backbone"] / epochs, decimals=3)]
+    if not fit:
+        return [*row, None, None, None, None, Value(run.gib)]
+    row += [Value(fits[method] / epochs, decimals=3) for method in ("dcgc-no-h+ts", "gats")]
     row += [Value(fits["dcgc+ts"] - fits["dcgc-no-h+ts"], decimals=1)]
     return [*row, Value(fits["auto"], decimals=0) if "auto" in fits else None, Value(run.gib)]
 
@@ -47,6 +50,7 @@ def scale(
     epochs: Annotated[int, Option(help="For the backbone and for each calibrator.")] = 5,
     memory: Annotated[float, Option(help="The budget in GiB.")] = 16,
     baseline: Annotated[Path | None, Option(help="Another checkout, to run as well.")] = None,
+    fit: Annotated[bool, Option(help="Fit the calibrators, not only the GCN.")] = True,
 ) -> None:
     """Print a row per shape. An epoch's time includes its share of the fit's set-up."""
     if unknown := [name for name in shape.split(",") if name not in SHAPES]:
@@ -54,7 +58,7 @@ def scale(
     headings = ["Shape", "Nodes", "Edges", "GCN epoch", "Edge MLP epoch", "GATS epoch"]
     headings += ["α × β search", "auto", "Peak GiB"]
     sides = [None, baseline] if baseline else [None]
-    rows = [measure(name, epochs, memory, own) for name in shape.split(",") for own in sides]
+    rows = [measure(name, epochs, memory, fit, own) for name in shape.split(",") for own in sides]
     echo(Table(f"Seconds, {epochs} epochs ({machine()})", headings, rows).markdown(), nl=False)
 
 

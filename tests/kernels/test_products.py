@@ -9,6 +9,7 @@ import scipy.sparse
 
 from dcgc_jax import InputError
 from dcgc_jax.kernels import backend, make_sparsity, matmul, native, with_values, with_weights
+from dcgc_jax.kernels.sparsity import gather
 from tests.dense import assert_close, normal
 
 R, C, M = 7, 9, 250
@@ -148,3 +149,11 @@ def test_only_the_cpu_program_is_native():
 def test_an_index_out_of_range_is_refused(row, col):
     with pytest.raises(InputError, match="out of range"):
         make_sparsity(np.array([0, row]), np.array([0, col]), (R, C))
+
+
+@pytest.mark.parametrize("size", [0, 5, 300_000])
+def test_gather_gives_zero_out_of_range(jit, size):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(size, np.float32)
+    origin = rng.integers(-1, size + 1, 9000, np.int32)
+    np.testing.assert_array_equal(jit(gather)(values, origin), np.append(values, 0)[origin])

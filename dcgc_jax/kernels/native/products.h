@@ -113,13 +113,26 @@ DCGC_INLINE inline void multiply(const Csr& csr, const Task& task, const float* 
   });
 }
 
-// The task's values, out of weights in the caller's order.
-DCGC_INLINE inline void gather(const Csr& csr, const Task& task, const Input& weights, float* to) {
-  const int32_t* origin = csr.origin.data + task.first;
-  for (int64_t i = 0; i < task.size; ++i) {
-    const uint32_t at = origin[i];
+// `size` values from position `first` on, out of weights in the caller's order.
+DCGC_INLINE inline void gather(const Indices& origin, int64_t first, int64_t size,
+                               const Input& weights, float* to) {
+  const int64_t ahead = is_far(weights) && first + size + kAhead <= origin.rows ? kAhead : 0;
+  for (int64_t i = 0; i < size; ++i) {
+    if (ahead != 0) __builtin_prefetch(weights.row(origin[first + i + ahead]));
+    const uint32_t at = origin[first + i];
     to[i] = at < weights.rows ? weights[at] : 0;
   }
+}
+
+inline void gather_all(Call& call) {
+  const auto origin = call.next<Indices>();
+  const auto weights = call.next<Input>();
+  const auto out = call.next<Output>();
+  const auto body = [=](int64_t task) DCGC_INLINE {
+    const int64_t first = task * kSteps;
+    gather(origin, first, std::min(kSteps, out.rows - first), weights, out.data + first);
+  };
+  call.for_tasks((out.rows + kSteps - 1) / kSteps, out.rows * kLanes, body);
 }
 
 template <bool Sorted>
@@ -130,7 +143,7 @@ void product(Call& call) {
   const auto out = call.next<Output>();
   for_rows(call, csr, out, [=](const Task& task) DCGC_INLINE {
     std::array<float, Sorted ? 0 : kSteps> own;
-    if (!Sorted) gather(csr, task, values, own.data());
+    if (!Sorted) gather(csr.origin, task.first, task.size, values, own.data());
     const auto ignore = [](const auto&, int64_t)
                             DCGC_INLINE { return [](int64_t, const float*) {}; };
     multiply(csr, task, Sorted ? values.data + task.first : own.data(), x, out, ignore);
@@ -149,7 +162,7 @@ inline void product_gradients(Call& call) {
   for_rows(call, csr, d_x, [=](const Task& task) DCGC_INLINE {
     std::array<float, kSteps> values;
     std::array<Quad, kSteps> dots;  // their last sums wait until no row is waiting for memory
-    gather(csr, task, weights, values.data());
+    gather(csr.origin, task.first, task.size, weights, values.data());
     const auto dot_with = [&](const auto& tile, int64_t r) DCGC_INLINE {
       typename std::decay_t<decltype(tile)>::Row own;
       const float* from = x.data + (r * x.width);
