@@ -4,7 +4,7 @@ A table with our columns goes through the readers of `data.tables`, whether it i
 memory. Any other object goes through `by_rows`, as it does in the metrics.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -144,7 +144,7 @@ def listed_ids(node_ids: Any, count: int | None) -> list[Any]:
     return ids
 
 
-def _refuse_hidden_ids(features: Any, ids: list[Any] | None) -> None:
+def _refuse_hidden_ids(features: Any, ids: Sequence[Any] | None) -> None:
     """Such a column would be taken for a feature, and the rows would go by position."""
     names = list(getattr(features, "column_names", features.columns))
     wanted = set(ids or range(count_rows(features) or 0))

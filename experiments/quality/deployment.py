@@ -26,7 +26,7 @@ def oracle_nll(model: Frozen, rows: np.ndarray) -> float:
 
 def other_graphs(folder: Path, draws: int) -> Table:
     rows: list[list[Entry]] = []
-    ratios = []
+    ratios: list[list[Any]] = []
     for model in models(folder, "shift_*"):
         _, source, target = model.name.split("_")
         if source == target:

@@ -18,6 +18,12 @@ warnings.simplefilter("ignore", CalibrationWarning)  # many cases are meant to b
 class Frozen:
     """One file: a graph, labels, a model's logits and, mostly, the rows of each split."""
 
+    logits: Any
+    graph: Any
+    train: Any
+    val: Any
+    test: Any
+
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise InputError(f"{path}: no such file")

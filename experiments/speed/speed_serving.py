@@ -33,7 +33,7 @@ def applying(n_node: int) -> Table:
     """Each figure is the median of five calls."""
     rng, edges, masks = random_graph(n_node)
     labels = rng.integers(0, CLASSES, n_node)
-    logits = np.float32(2 * np.eye(CLASSES)[labels] + rng.normal(size=(n_node, CLASSES)))
+    logits = (2 * np.eye(CLASSES)[labels] + rng.normal(size=(n_node, CLASSES))).astype(np.float32)
     rows: list[list[Entry]] = []
     for method in ("ts", "auto"):
         apply = calibrate(edges, labels, logits=logits, method=method, **masks).calibrator.apply

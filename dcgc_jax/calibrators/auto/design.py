@@ -93,8 +93,8 @@ def build_design(scene: Scene, views: list[View], plain: Affine) -> Design:
     offset = resting_bias(scene, plain) + (np.arange(n_row) < sample.n_val)[:, None] * offset
     biased = biased if n_column <= _MAX_BIASES else None
     near = np.array([view.near for view in views])
-    near = near if near.any() else None
-    return Design(xp.stack(columns, axis=1), offset, biased, labels, held_out, near)
+    stacked = xp.stack(columns, axis=1)
+    return Design(stacked, offset, biased, labels, held_out, near if near.any() else None)
 
 
 def _fold_views(scene: Scene, views: list[View]) -> dict[str, Array]:
