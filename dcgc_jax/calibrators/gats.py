@@ -80,6 +80,10 @@ class GATS(ScalerNet):
             row_sum(csr, jnp.where(csr.stored, gaps, 0)) / (field.take(in_degree(graph)) + loop),
         )
 
+    @staticmethod
+    def edge_load(inputs: _Inputs) -> int:
+        return inputs.similarity.size
+
     @nn.compact
     def __call__(self, inputs: _Inputs, seed: jax.Array | None) -> jax.Array:
         hop, csr = inputs.hop, inputs.hop.sparsity.forward

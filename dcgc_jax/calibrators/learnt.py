@@ -1,6 +1,7 @@
 """Fitting a Flax scaler under either protocol."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,7 @@ fan_in_uniform = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 # The lowest of some thousand noisy held-out scores is often a lucky, overfitted one. Each score is
 # therefore charged this share of its distance from the in-sample score.
 _OVERFITTING_CHARGE = 0.5
+_MAX_SIDE_BY_SIDE = 2**20  # past this `edge_load` the copies of a net take turns, to save memory
 
 
 class ScalerNet(nn.Module):
@@ -36,6 +38,11 @@ class ScalerNet(nn.Module):
     def inputs(scene: Scene, logits: jax.Array, field: Field) -> Any:
         """All that the net reads and no parameter affects, from the [N, K] `logits`."""
         return field.take(logits)
+
+    @staticmethod
+    def edge_load(inputs: Any) -> int:
+        """For how many edges the net works out values of its own."""
+        return 0
 
     @nn.nowrap
     def penalty(self, logits: jax.Array, labels: jax.Array) -> jax.Array | float:
@@ -94,6 +101,13 @@ def _output(net: ScalerNet, state: ScalerState, inputs: Any, seed: Any = None) -
     return jnp.exp(state.log_scale) * logits
 
 
+def _outputs(net: ScalerNet, copies: ScalerState, inputs: Any, seed: Any) -> jax.Array:
+    output = partial(_output, net, inputs=inputs, seed=seed)
+    if net.edge_load(inputs) <= _MAX_SIDE_BY_SIDE:
+        return jax.vmap(output)(copies)
+    return jax.lax.map(jax.checkpoint(output), copies)
+
+
 def _errors(net: ScalerNet, problem: Problem, logits: jax.Array, training: bool) -> jax.Array:
     return problem.val_loss(logits) + (net.penalty(logits, problem.val_labels) if training else 0)
 
@@ -116,7 +130,7 @@ def _fit_cross_validated(
     held_out = fold_of(val, protocol.folds) == np.tile(np.arange(n_copy), n_decay)[:, None]
 
     def errors(copies: ScalerState, noise: jax.Array | None) -> jax.Array:
-        logits = jax.vmap(lambda c: _output(net, c, inputs, noise))(copies)
+        logits = _outputs(net, copies, inputs, noise)
         return _errors(net, problem, logits, training=noise is not None)
 
     def loss(copies: ScalerState, epoch: jax.Array) -> jax.Array:

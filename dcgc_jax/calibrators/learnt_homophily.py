@@ -22,11 +22,15 @@ class LearntHomophily(NamedTuple):
     statistics: dict[str, Any]
 
 
-def learnt_weights(coefficients: Array, statistics: Array) -> Array:
+def exponent(coefficients: Array, statistics: list[Array]) -> Array:
+    """[E]: Σ_j a_j s_j, where the first statistic is the constant 1."""
+    return coefficients[0] + sum(a * s for a, s in zip(coefficients[1:], statistics, strict=True))
+
+
+def learnt_weights(coefficients: Array, statistics: list[Array]) -> Array:
     """[E] weights, kept within a factor of e³ of 1."""
-    return namespace(statistics).exp(
-        (coefficients @ statistics).clip(-_MAX_EXPONENT, _MAX_EXPONENT)
-    )
+    bounded = exponent(coefficients, statistics).clip(-_MAX_EXPONENT, _MAX_EXPONENT)
+    return namespace(bounded).exp(bounded)
 
 
 def _fit(key: jax.Array, problem: Problem) -> LearntHomophily:

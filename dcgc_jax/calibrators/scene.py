@@ -88,15 +88,15 @@ def soft_predictions(scene: Scene) -> Array:
 
 
 @shared
-def edge_statistics(scene: Scene) -> Array:
-    """[3, E]: 1, and standardised ‖z_u − z_v‖ and max z_u."""
-    problem, neighbours, xp = scene.problem, scene.neighbours, scene.xp
+def edge_statistics(scene: Scene) -> list[Array]:
+    """Standardised ‖z_u − z_v‖ and max z_u, each [E]. Stacking them would copy them."""
+    problem, neighbours = scene.problem, scene.neighbours
     logits = problem.node_logits
     id = "logits" if logits is problem.logits else "nodes"
     z = softmax(2 * scene.target.classes(logits) / scene.spread(id, scene.bounded(id, logits)))
     confidence = last_max(z).mean((1, 2))
     varying = {"disagreement": neighbours.distance(z), "sender": neighbours.at_senders(confidence)}
-    standard = [
-        scene.standardise(f"edges.{n}", x, neighbours.edge_mean) for n, x in varying.items()
+    return [
+        scene.standardise(f"edges.{name}", x, neighbours.edge_mean).astype(np.float32)
+        for name, x in varying.items()
     ]
-    return xp.stack([xp.ones_like(standard[0]), *standard]).astype(np.float32)

@@ -7,7 +7,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from dcgc_jax import fit_temperature, make_graph
-from dcgc_jax.calibrators import get_calibrator, get_protocol, make_problem
+from dcgc_jax.calibrators import get_calibrator, get_protocol, learnt, make_problem
 from dcgc_jax.models import FunctionModel, prepare_features
 from tests.dense import assert_close, float64, normal
 
@@ -72,6 +72,20 @@ def test_fair_fits_start_at_exact_ts(awkward_problem, method):
         np.testing.assert_allclose(found, scaled, rtol=0.02)
     else:
         assert_close(found, scaled)
+
+
+def test_copies_that_take_turns_give_the_same_fit(monkeypatch):
+    truth, labels = draw(0)
+    nodes, ends = np.arange(N), np.random.default_rng(0).integers(N, size=(2, 5 * N))
+    logits = truth * np.exp(truth.max(1, keepdims=True) / 4)  # no one temperature mends these
+    protocol = replace(get_protocol("fair"), epochs=40)
+    problem = make_problem(
+        make_graph(*ends, n_node=N), logits, labels, nodes < 300, nodes >= 2000, protocol=protocol
+    )
+    together = float64(calibrated("gats")(problem))
+    assert nll(together, labels) < nll(calibrated("ts")(problem), labels) - 1e-3
+    monkeypatch.setattr(learnt, "_MAX_SIDE_BY_SIDE", 0)
+    np.testing.assert_allclose(calibrated("gats")(problem), together, rtol=2e-3)
 
 
 @pytest.mark.parametrize("method", ["dcgc+gats", "cagcn", "gets", "wats", "cs+ts"])

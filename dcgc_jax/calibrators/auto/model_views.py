@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import numpy as np
+
 from dcgc_jax.calibrators.auto.view import View
-from dcgc_jax.calibrators.learnt_homophily import EDGE_STATISTICS
+from dcgc_jax.calibrators.learnt_homophily import EDGE_STATISTICS, exponent
 from dcgc_jax.calibrators.scene import Scene, edge_statistics, shared, unit_logits
 from dcgc_jax.problem.numerics import Array, each, softmax
 
@@ -13,11 +15,15 @@ EDGE_STEP = 0.5  # the model also runs with edge weights exp(EDGE_STEP · statis
 @shared
 def _probes(scene: Scene) -> list[Array]:
     """The logits with no edges, then with the edges reweighted by each statistic, in h's units."""
-    xp, model = scene.xp, scene.problem.frozen
-    weights = xp.exp(EDGE_STEP * edge_statistics(scene).clip(-4, 4))
-    probes = each(model, xp.concatenate([xp.zeros_like(weights[:1]), weights]))
+    xp, model, statistics = scene.xp, scene.problem.frozen, edge_statistics(scene)
+
+    def probe(choice: Array) -> Array:  # one statistic or none; only its weights are in memory
+        return model(choice.sum() * xp.exp(EDGE_STEP * exponent(choice, statistics).clip(-4, 4)))
+
+    count = len(EDGE_STATISTICS)
+    probes = each(probe, xp.eye(count + 1, count, k=-1, dtype=np.float32))
     spread = scene.spread("logits", scene.bounded("logits", scene.problem.logits))
-    return [scene.bounded(f"probe-{i}", probe) / spread for i, probe in enumerate(probes)]
+    return [scene.bounded(f"probe-{i}", own) / spread for i, own in enumerate(probes)]
 
 
 def _neighbours_alone(scene: Scene) -> Array:
