@@ -114,10 +114,8 @@ class Given:
 
     def class_order(self, fitted: tuple[str, ...] | None) -> np.ndarray | None:
         """The column of each of the `fitted` classes; `None` if they are in that order."""
-        found, numbers = (
-            self.class_names,
-            tuple(map(str, range(len(fitted or self.class_names or ())))),
-        )
+        found = self.class_names
+        numbers = tuple(map(str, range(len(fitted or found or ()))))
         if not fitted and set(found or ()) == set(numbers):
             fitted = numbers
         turned = fitted and fitted != numbers and set(fitted) == set(numbers) and not found

@@ -137,4 +137,3 @@ def _weighted_moments(weight: Array, design: Array) -> tuple[Array, Array]:
 
 
 SOFTMAX, SIGMOID = Softmax(), Sigmoid()
-TARGETS: dict[str, Target] = {target.name: target for target in (SOFTMAX, SIGMOID)}

@@ -53,8 +53,9 @@ def file_format(source: Source) -> str | None:
     """A path's extension in lower case, less any `.gz`; None for a table in memory."""
     if not isinstance(source, str | os.PathLike):
         return None
-    extension = Path(source).name.lower().removesuffix(".gz").rpartition(".")[2]
-    is_parquet = Path(source).name.lower().endswith((".parq", ".parquet.gzip", ".parquet.snappy"))
+    name = Path(source).name.lower()
+    extension = name.removesuffix(".gz").rpartition(".")[2]
+    is_parquet = name.endswith((".parq", ".parquet.gzip", ".parquet.snappy"))
     return "parquet" if is_parquet or extension == "pq" else extension
 
 
